@@ -30,25 +30,26 @@ template <typename K> struct sorting {
     K *values;
     i64 *positions;
 
-    /* Reversible but for NaN's sign and payload. */
-    __device__ K encode(K bits) const
+    __device__ bool is_nan(K bits) const
     {
-        if (!is_float)
-            return bits ^ SIGN ^ flip;
-        return ((bits & ~SIGN) > INFINITE ? ~K(0) : bits & SIGN ? ~bits : bits | SIGN) ^ flip;
-    }
-
-    __device__ K decode(K key) const
-    {
-        key ^= flip;
-        return !is_float || key & SIGN ? key ^ SIGN : ~key;
+        return is_float && (bits & ~SIGN) > INFINITE;
     }
 
     /* Here -0 ties with 0. */
     __device__ K key_at(i64 index) const
     {
         K bits = in[index];
-        return encode(is_float && bits == SIGN ? 0 : bits);
+        if (!is_float)
+            return bits ^ SIGN ^ flip;
+        return (is_nan(bits) ? ~K(0) : bits > SIGN ? ~bits : bits | SIGN) ^ flip;
+    }
+
+    /* Turns a value into a key that gives it back. Floats stay floats, whose zeros CUB ties and leaves
+     * signed.
+     */
+    __device__ K reversible_mask() const
+    {
+        return is_float ? flip & SIGN : flip ^ SIGN;
     }
 
     __device__ void emit(i64 row, i64 rank, i64 position) const
@@ -214,7 +215,7 @@ template <typename K> __global__ void make_keys(sorting<K> s, K *__restrict__ ke
 #pragma unroll 4
     FOR_EACH_INDEX(i, s.rows * s.length)
     {
-        keys[i] = indexes ? s.key_at(i) : s.encode(s.in[i]);
+        keys[i] = indexes ? s.key_at(i) : (s.is_nan(s.in[i]) ? ~s.SIGN : s.in[i]) ^ s.reversible_mask();
         if (indexes)
             indexes[i] = i;
     }
@@ -224,7 +225,7 @@ template <typename K> __global__ void emit_keys(sorting<K> s, const K *__restric
 {
 #pragma unroll 4
     FOR_EACH_INDEX(i, s.keep)
-    s.values[i] = s.decode(keys[i]);
+    s.values[i] = keys[i] ^ s.reversible_mask();
 }
 
 template <typename K> __global__ void make_row_keys(sorting<K> s, K *keys, const u64 *indexes)
@@ -247,19 +248,19 @@ unsigned streaming_grid(i64 count)
     return grid_for(divide_up(count, 4 * THREADS));
 }
 
-template <typename K>
+template <typename Sorted, typename K>
 cudaError_t launch_keys(const sorting<K> &s, carver &scratch, bool run, cudaStream_t stream)
 {
-    cub::DoubleBuffer<K> keys(scratch.take<K>(s.length), scratch.take<K>(s.length));
+    cub::DoubleBuffer<Sorted> keys(scratch.take<Sorted>(s.length), scratch.take<Sorted>(s.length));
     size_t bytes = 0;
     cudaError_t code = cub::DeviceRadixSort::SortKeys(nullptr, bytes, keys, s.length);
     void *storage = scratch.take<char>(bytes);
     if (!run || code != cudaSuccess)
         return code;
-    make_keys<<<streaming_grid(s.length), THREADS, 0, stream>>>(s, keys.Current(), nullptr);
+    make_keys<<<streaming_grid(s.length), THREADS, 0, stream>>>(s, (K *)keys.Current(), nullptr);
     code = cub::DeviceRadixSort::SortKeys(storage, bytes, keys, s.length, 0, 8 * sizeof(K), stream);
     if (code == cudaSuccess)
-        emit_keys<<<streaming_grid(s.keep), THREADS, 0, stream>>>(s, keys.Current());
+        emit_keys<<<streaming_grid(s.keep), THREADS, 0, stream>>>(s, (const K *)keys.Current());
     return code;
 }
 
@@ -287,7 +288,7 @@ cudaError_t launch_pairs(const sorting<K> &s, carver &scratch, bool run, cudaStr
     return code;
 }
 
-template <typename K>
+template <typename K, typename Float>
 cudaError_t sort_as(const sort_problem &p, carver &scratch, bool run, cudaStream_t stream)
 {
     sorting<K> s = {p.rows,
@@ -299,7 +300,9 @@ cudaError_t sort_as(const sort_problem &p, carver &scratch, bool run, cudaStream
                     static_cast<K *>(p.values),
                     p.positions};
     switch (sort_method_for(&p)) {
-    case SORT_KEYS_BY_RADIX: return launch_keys(s, scratch, run, stream);
+    case SORT_KEYS_BY_RADIX:
+        return s.is_float ? launch_keys<Float>(s, scratch, run, stream)
+                          : launch_keys<K>(s, scratch, run, stream);
     case SORT_PAIRS_BY_RADIX: return launch_pairs(s, scratch, run, stream);
     case SORT_BY_SELECTION: launch_selection(s, scratch, run, stream); break;
     case SORT_IN_BLOCKS:
@@ -312,7 +315,8 @@ cudaError_t sort_as(const sort_problem &p, carver &scratch, bool run, cudaStream
 cudaError_t sort(const sort_problem &p, carver &scratch, bool run, cudaStream_t stream)
 {
     bool narrow = p.dtype == HM_INT32 || p.dtype == HM_FLOAT32;
-    return narrow ? sort_as<unsigned>(p, scratch, run, stream) : sort_as<u64>(p, scratch, run, stream);
+    return narrow ? sort_as<unsigned, float>(p, scratch, run, stream)
+                  : sort_as<u64, double>(p, scratch, run, stream);
 }
 
 } // namespace

@@ -57,16 +57,17 @@ static void explain(const struct launch *launch, struct step_choice *choice)
 static hm_status warm(const struct gpu *gpu, const struct lane *lane, void *memory, struct error *err)
 {
     (void)gpu;
+    static const hm_dtype dtypes[] = {HM_INT32, HM_INT64, HM_FLOAT32, HM_FLOAT64};
     hm_status status = HM_OK;
-    for (int variant = 0; variant < 4 && status == HM_OK; variant++) {
+    for (size_t variant = 0; variant < 2 * COUNT_OF(dtypes) && status == HM_OK; variant++) {
         char *area = memory;
-        struct sort_problem problem = {.dtype = variant & 1 ? HM_FLOAT64 : HM_FLOAT32,
+        struct sort_problem problem = {.dtype = dtypes[variant / 2],
                                        .rows = 1,
                                        .length = 65536,
                                        .keep = 65536,
                                        .in = area,
                                        .values = area + MIB,
-                                       .wants_positions = variant & 2,
+                                       .wants_positions = variant % 2,
                                        .scratch = area + 2 * MIB};
         status = check_cuda(sort_launch(&problem, lane->stream), "warming up sorts", err);
     }
