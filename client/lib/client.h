@@ -46,6 +46,15 @@ struct patience {
     int shy;              /* for so many more waits, don't spin, since yielding keeps losing slices */
 };
 
+/* The latest request's inputs, which are likely to lie in this core's own cache. */
+struct fresh_inputs {
+    size_t count;
+    struct {
+        const char *data;
+        size_t size;
+    } items[4];
+};
+
 struct hm_client {
     struct rings rings;
     uint32_t submitted, collected; /* the latest stamps */
@@ -64,6 +73,7 @@ struct hm_client {
     size_t n_spare;
 
     struct patience patience;
+    struct fresh_inputs fresh;
     int64_t read_ns;       /* when the socket was last read */
     int poll_fd, ready_fd; /* -1 until hm_poll_fd() */
     bool ready_fd_is_set;

@@ -25,6 +25,8 @@
 #define WAITS_TO_STAY_SHY 100
 /* A caller who only ever looks must still learn that the daemon has gone. */
 #define READ_EVERY_NS 1000000
+#define CACHE_LINE 64
+#define MOST_HANDED_OVER (64 * KIB) /* of a larger input, the GPU would have read most by then */
 
 static void relax(void)
 {
@@ -32,6 +34,16 @@ static void relax(void)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
+#endif
+}
+
+/* A hint, which never faults and which older processors ignore. */
+static void move_to_shared_cache(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("cldemote (%0)" : : "r"(line));
+#else
+    (void)line;
 #endif
 }
 
@@ -160,6 +172,20 @@ static int64_t longest_spin(const struct patience *patience)
     return patience->crowded ? SPIN_WHEN_CROWDED_NS : SPIN_NS;
 }
 
+/* A GPU reads the shared cache much faster than a core's own, and a lone job's client has time to spare while
+ * the daemon passes the job on. */
+static void hand_over_inputs(hm_client *client)
+{
+    const struct fresh_inputs *fresh = &client->fresh;
+    bool pays = client->submitted == client->collected + 1 && !client->patience.crowded;
+    for (size_t i = 0; pays && i < fresh->count; i++) {
+        size_t size = fresh->items[i].size <= MOST_HANDED_OVER ? fresh->items[i].size : 0;
+        for (size_t at = 0; at < size && !has_completion(client); at += CACHE_LINE)
+            move_to_shared_cache(fresh->items[i].data + at);
+    }
+    client->fresh.count = 0;
+}
+
 /* Whether a completion came. */
 static bool spin(hm_client *client, int64_t start, int64_t length, int64_t deadline)
 {
@@ -169,6 +195,7 @@ static bool spin(hm_client *client, int64_t start, int64_t length, int64_t deadl
         return false;
     }
 
+    hand_over_inputs(client);
     int64_t end = deadline - start < length ? deadline : start + length;
     int64_t next_yield = patience->crowded ? start : start + YIELD_EVERY_NS;
     for (int64_t now = start; now < end; now = now_ns()) {

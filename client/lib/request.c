@@ -39,17 +39,31 @@ static struct block reserve(struct packer *packer, size_t size)
     return (struct block){fits ? scratch->data + offset : NULL, size, scratch->address + offset};
 }
 
+static void note_fresh(struct fresh_inputs *fresh, const void *data, size_t size)
+{
+    if (fresh->count == sizeof fresh->items / sizeof *fresh->items)
+        return;
+    fresh->items[fresh->count].data = data;
+    fresh->items[fresh->count++].size = size;
+}
+
 /* NULL stands for zeros. */
 static uint64_t pack_values(struct packer *packer, const void *data, size_t size, hm_dtype dtype)
 {
-    uint64_t address = hm__heap_find(&packer->result->client->heap, data, size);
-    if (address && !(address & (dtype_size(dtype) - 1)))
+    hm_client *client = packer->result->client;
+    uint64_t address = hm__heap_find(&client->heap, data, size);
+    if (address && !(address & (dtype_size(dtype) - 1))) {
+        note_fresh(&client->fresh, data, size);
         return address;
+    }
     struct block copy = reserve(packer, size);
-    if (copy.data && data)
+    if (!copy.data)
+        return copy.address;
+    if (data)
         memcpy(copy.data, data, size);
-    else if (copy.data)
+    else
         memset(copy.data, 0, size);
+    note_fresh(&client->fresh, copy.data, size);
     return copy.address;
 }
 
@@ -298,6 +312,7 @@ static hm_status pack(hm_result *result, const struct request *request, struct w
 {
     for (;;) {
         struct packer packer = {result, 0};
+        result->client->fresh.count = 0;
         hm_status status = HM_OK;
         if (submission->op == WIRE_RUN)
             pack_run(&packer, request->job, submission);
