@@ -46,11 +46,16 @@ static inline bool slot_is_ready(const void *slot, uint32_t stamp)
     return atomic_load_explicit((const _Atomic uint32_t *)slot, memory_order_acquire) == stamp;
 }
 
+static inline void slot_stamp(void *slot, uint32_t stamp)
+{
+    atomic_store_explicit((_Atomic uint32_t *)slot, stamp, memory_order_release);
+}
+
 /* From a finished copy, so that the reader, which polls the line, takes it away only once. */
 static inline void slot_publish(void *slot, const void *copy, size_t size, uint32_t stamp)
 {
     memcpy((char *)slot + sizeof stamp, (const char *)copy + sizeof stamp, size - sizeof stamp);
-    atomic_store_explicit((_Atomic uint32_t *)slot, stamp, memory_order_release);
+    slot_stamp(slot, stamp);
 }
 
 /* A reader sets its flag, looks at the ring once more, and sleeps on the socket. A writer publishes, clears

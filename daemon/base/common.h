@@ -33,6 +33,16 @@ static inline int64_t round_up(int64_t value, int64_t multiple)
     return divide_up(value, multiple) * multiple;
 }
 
+/* __builtin_prefetch() would only fetch the line to read, unless the build assumed newer processors. */
+static inline void prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline int64_t now_ns(void)
 {
     struct timespec now;

@@ -233,19 +233,21 @@ static void complete(struct operation *op)
     if (connection->closed || connection->broken)
         return;
     const struct reply *reply = &op->request.reply;
-    struct wire_completion completion = {.tag = op->tag,
-                                         .status = reply->error.status,
-                                         .spilled = op->spill != NULL,
-                                         .batch = (uint32_t)reply->batch,
-                                         .report = op->report,
-                                         .queue_us = reply->timing.queue_us,
-                                         .plan_us = reply->timing.plan_us,
-                                         .compile_us = reply->timing.compile_us,
-                                         .run_us = reply->timing.run_us,
-                                         .total_us = reply->timing.total_us};
     uint32_t stamp = ++connection->completed;
-    slot_publish(ring_completion(&connection->rings, stamp), &completion, sizeof completion, stamp);
-    __builtin_prefetch(ring_completion(&connection->rings, stamp + 4), 1);
+    /* Field by field: a copy of a struct just filled would stall on those stores. */
+    struct wire_completion *slot = ring_completion(&connection->rings, stamp);
+    slot->tag = op->tag;
+    slot->status = reply->error.status;
+    slot->spilled = op->spill != NULL;
+    slot->batch = (uint32_t)reply->batch;
+    slot->report = op->report;
+    slot->queue_us = reply->timing.queue_us;
+    slot->plan_us = reply->timing.plan_us;
+    slot->compile_us = reply->timing.compile_us;
+    slot->run_us = reply->timing.run_us;
+    slot->total_us = reply->timing.total_us;
+    slot_stamp(slot, stamp);
+    prefetch_to_write(ring_completion(&connection->rings, stamp + FETCH_AHEAD));
     connection->bell_owed = true;
 }
 
