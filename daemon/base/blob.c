@@ -8,16 +8,14 @@
 
 struct blob *blob_new(size_t capacity)
 {
-    struct blob *blob = calloc(1, sizeof *blob);
+    struct blob *blob = malloc(sizeof *blob); /* calloc would pass over the thread's cache */
     char *data = capacity < PTRDIFF_MAX ? malloc(capacity + 1) : NULL;
     if (!blob || !data) {
         free(blob);
         free(data);
         return NULL;
     }
-    blob->data = data;
-    blob->capacity = capacity;
-    atomic_init(&blob->references, 1);
+    *blob = (struct blob){.data = data, .capacity = capacity, .references = 1};
     return blob;
 }
 
