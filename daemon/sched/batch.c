@@ -6,25 +6,38 @@
 
 /* A backend's queue can be neither cancelled nor passed, so light jobs that never merge mostly wait here too.
  */
-enum { MOST_LONE_JOBS = 16 };
+enum { MOST_LONE_JOBS = 16, MOST_TINY_BATCHES = 5 };
 
-/* Tiny batches are bound by the launch, so several overlap. Larger ones gain more by merging. Jobs that are
- * not light are bounded by their turns. */
-static int batches_allowed(const struct cached_plan *cached)
+static int count_ready(const struct cached_plan *cached, int most)
 {
-    if (!cached->light)
-        return INT32_MAX;
-    return cached->max_batch == 1 ? MOST_LONE_JOBS : cached->max_batch == MAX_BATCH ? 4 : 2;
+    int count = 0;
+    for (const struct job *job = cached->ready; job && count < most; job = job->next)
+        count++;
+    return count;
+}
+
+/* Tiny batches are bound by the launch, so several overlap. Larger ones gain more by merging: while one keeps
+ * the device busy, the next lets the clients of the last come back, or the first of them would take a pass
+ * for itself. Jobs that are not light are bounded by their turns. */
+static bool may_start_batch(const struct cached_plan *cached)
+{
+    int running = cached->batches_running;
+    if (!cached->light || !running)
+        return true;
+    if (cached->max_batch == 1 || cached->max_batch == MAX_BATCH)
+        return running < (cached->max_batch == 1 ? MOST_LONE_JOBS : MOST_TINY_BATCHES);
+    return running == 1 && count_ready(cached, cached->expected) >= cached->expected;
 }
 
 /* Jobs that start at no cost go one by one: together they would also end together, and their clients would
- * come back as a convoy, keeping the engine and the device busy by turns rather than at once. */
+ * come back as a convoy, keeping the engine and the device busy by turns rather than at once. Beside a flood
+ * of their like, they would only slow its batches down. */
 static bool all_start_instantly(struct backend *backend, const struct cached_plan *cached)
 {
-    int room = backend->instant_room ? backend->instant_room(backend, cached->prepared) : 0;
-    for (const struct job *job = cached->ready; job && room >= 0; job = job->next)
-        room--;
-    return room >= 0;
+    int room = backend->instant_room && cached->references <= MAX_BATCH
+                   ? backend->instant_room(backend, cached->prepared)
+                   : 0;
+    return count_ready(cached, room + 1) <= room;
 }
 
 static void list_plan(struct engine *engine, struct cached_plan *cached)
@@ -63,6 +76,7 @@ static void take_jobs(struct engine *engine, struct batch *batch, struct cached_
         if (cached->plan->report != NO_WORD)
             *job->report = (struct report){0};
     } while (cached->ready && !cached->ready->alone && batch->n_jobs < limit);
+    cached->expected = (int)max64(cached->expected - batch->n_jobs, 0);
 }
 
 /* The jobs' copies of a temporary lie side by side, so that a backend can treat them as one matrix. */
@@ -171,7 +185,7 @@ bool batches_start(struct engine *engine)
         for (; cached->ready; any = true) {
             if (all_start_instantly(engine->backend, cached))
                 start_batch(engine, cached, 1);
-            else if (cached->batches_running < batches_allowed(cached))
+            else if (may_start_batch(cached))
                 start_batch(engine, cached, cached->max_batch);
             else
                 break;
@@ -221,6 +235,8 @@ void batch_end(struct engine *engine, struct batch *batch, const struct error *f
     buffer_release(&engine->memory, &batch->scratch);
     buffer_release(&engine->memory, &batch->arena);
     batch->cached->batches_running--;
+    batch->cached->expected =
+        batch->n_jobs + count_ready(batch->cached, batch->cached->max_batch - batch->n_jobs);
     engine->growing_batches -= batch->cached->grows;
     list_plan(engine, batch->cached);
     engine->info.batches++;

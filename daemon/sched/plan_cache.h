@@ -43,6 +43,7 @@ struct cached_plan {
     /* The dispatcher's. */
     struct job *ready;
     int batches_running;
+    int expected; /* jobs to come together again: those ready when a batch last ended, and that batch's */
     bool listed;
     struct cached_plan *next_listed;
 

@@ -38,6 +38,34 @@ TEST_EACH(jobs_that_gather_run_as_one_batch, 3)
     rig_stop();
 }
 
+/* Starts them while the device stands still, which must leave two batches running. */
+static void run_round(struct call **calls, int count)
+{
+    unruly.hold_runs = true;
+    for (int i = 0; i < count; i++) {
+        calls[i] = start(job_with("sum(w * x)", "x", 1, i));
+        rig_info();
+    }
+    await_runs_held(2);
+    unruly.hold_runs = false;
+    for (int i = 0; i < count; i++)
+        ck_assert_double_eq(first_value(calls[i]), (double)MIB * i);
+}
+
+TEST(a_large_batch_comes_together_again_while_the_device_is_busy)
+{
+    rig_start();
+    perform(put("w", MIB, 1));
+    perform(job_with("sum(w * x)", "x", 1, 0));
+    struct call *calls[10];
+    run_round(calls, 10);
+    ck_assert_int_eq(calls[9]->request.reply.batch, 8);
+    run_round(calls, 8);
+    for (int i = 0; i < 8; i++)
+        ck_assert_int_eq(calls[i]->request.reply.batch, i ? 7 : 1);
+    rig_stop();
+}
+
 TEST(a_backlog_of_lone_jobs_can_be_cancelled)
 {
     rig_start();
