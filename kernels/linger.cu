@@ -6,7 +6,6 @@ namespace
 {
 
 constexpr int LOADS = 4; /* packs of each operand that a thread has in flight */
-constexpr int ROWS = 4;  /* of the result, a pack wide, for each thread */
 
 /* Memory changes while this kernel runs, so no load may come from a cache that a launch would have emptied.
  */
@@ -17,6 +16,11 @@ DEVICE_FN uint4 load_fresh(const void *from)
                  : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
                  : "l"(from));
     return value;
+}
+
+DEVICE_FN void fence_system()
+{
+    asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
 DEVICE_FN u64 clock_ns()
@@ -52,15 +56,10 @@ template <class T> struct loader {
         pack<T> values = {};
         if (line >= lines || at >= length)
             return values;
-        if (ALIGNED) {
-            uint4 bits = load_fresh(from);
-            memcpy(&values, &bits, sizeof values);
-        } else {
-#pragma unroll
-            for (int i = 0; i < V; i++)
-                if (at + i < length)
-                    values.set(i, ((const volatile T *)from)[i]);
-        }
+        if (!ALIGNED)
+            return gather_pack(from, 1, length - at);
+        uint4 bits = load_fresh(from);
+        memcpy(&values, &bits, sizeof values);
         return values;
     }
 
@@ -103,35 +102,19 @@ template <bool ALIGNED, class T> DEVICE_FN void load_both(const loader<T> &a, co
 struct seat {
     int row, column_pack;
     __device__ __forceinline__ seat(int item, int row_packs)
-        : row(item / 2 / row_packs * 2 + item % 2), column_pack(item / 2 % row_packs)
     {
+        int pair = (int)__fdividef((item >> 1) + 0.5f, row_packs); /* exact here, and sooner than integers' */
+        row = pair * 2 + (item & 1);
+        column_pack = (item >> 1) - pair * row_packs;
     }
 };
 
-/* This block's rows of the product. */
-template <class T> DEVICE_FN void multiply(const linger_order &order, pack<T> *shared)
+/* A thread takes ROWS rows, a pack wide. */
+template <int ROWS, class T>
+DEVICE_FN void add_up(const loader<T> &a, const loader<T> &b, int m, int n, int k, T *result)
 {
     constexpr int V = per_pack<T>;
-    const u32 shape = order.c.detail;
-    const int all_rows = shape & 255, n = shape >> 8 & 255, k = shape >> 16 & 255;
-    const int share =
-        shape & LINGER_SOLO ? all_rows : (all_rows + LINGER_TEAM * V - 1) / (LINGER_TEAM * V) * V;
-    const int first_row = blockIdx.x * share, m = lesser(share, all_rows - first_row);
-    if (m <= 0)
-        return;
-    linger_part rows = order.a;
-    rows.address += first_row * sizeof(T) * (shape & LINGER_A_BY_COLUMNS ? 1 : (u64)rows.detail);
-    T *result = (T *)order.c.address + first_row * n;
-    const int depth_packs = (k + V - 1) / V, row_packs = (n + V - 1) / V;
-    loader<T> a(rows, m, k, shape & LINGER_A_BY_COLUMNS, shared, depth_packs | 1);
-    loader<T> b(order.b, k, n, shape & LINGER_B_BY_COLUMNS, shared + (m + V - 1) / V * V * a.pitch,
-                row_packs);
-    if (a.aligned && b.aligned)
-        load_both<true>(a, b);
-    else
-        load_both<false>(a, b);
-    __syncthreads();
-
+    const int depth_packs = (k + V - 1) / V, row_packs = b.pitch;
     const int groups = (m + 2 * ROWS - 1) / (2 * ROWS) * 2, lane = threadIdx.x % WARP;
 #pragma unroll 1
     for (int first = threadIdx.x - lane; first < groups * row_packs; first += THREADS) {
@@ -173,6 +156,42 @@ template <class T> DEVICE_FN void multiply(const linger_order &order, pack<T> *s
     }
 }
 
+/* This block's rows of the product. Returns whether it has any. */
+template <class T> DEVICE_FN bool multiply(const linger_order &order, pack<T> *shared)
+{
+    constexpr int V = per_pack<T>;
+    const u32 shape = order.c.detail;
+    const int all_rows = shape & 255, n = shape >> 8 & 255, k = shape >> 16 & 255;
+    const int share =
+        shape & LINGER_SOLO ? all_rows : (all_rows + LINGER_TEAM * V - 1) / (LINGER_TEAM * V) * V;
+    const int first_row = blockIdx.x * share, m = lesser(share, all_rows - first_row);
+    if (m <= 0)
+        return false;
+    linger_part rows = order.a;
+    rows.address += first_row * sizeof(T) * (shape & LINGER_A_BY_COLUMNS ? 1 : (u64)rows.detail);
+    T *result = (T *)order.c.address + first_row * n;
+    const int depth_packs = (k + V - 1) / V, row_packs = (n + V - 1) / V;
+    loader<T> a(rows, m, k, shape & LINGER_A_BY_COLUMNS, shared, depth_packs | 1);
+    loader<T> b(order.b, k, n, shape & LINGER_B_BY_COLUMNS, shared + (m + V - 1) / V * V * a.pitch,
+                row_packs);
+    if (a.aligned && b.aligned) {
+        load_both<true>(a, b);
+    } else {
+        /* Volatile loads of single elements would cross the link one after another. Cached ones merge, and
+         * the fence keeps them fresh. */
+        if (threadIdx.x == 0)
+            fence_system();
+        __syncthreads();
+        load_both<false>(a, b);
+    }
+    __syncthreads();
+    if (m * row_packs <= 2 * THREADS)
+        add_up<2>(a, b, m, n, k, result);
+    else
+        add_up<4>(a, b, m, n, k, result);
+    return true;
+}
+
 struct linger_arguments {
     linger_mail *mail;
     linger_state *state;
@@ -193,20 +212,20 @@ DEVICE_FN void pass_orders_on(const linger_arguments &in)
         uint4 part = {};
         if (slot < WINDOW)
             part = load_fresh((const uint4 *)&in.mail->ring[wanted % LINGER_RING] + part_index);
+        u64 now = clock_ns(); /* while the load is under way */
         u32 complete = (__ffs(__ballot_sync(ALL_LANES, slot >= WINDOW || part.w != wanted)) - 1) / PARTS;
         u32 worker = __shfl_sync(ALL_LANES, part.z, PARTS - 1, PARTS);
         if (slot < complete && worker != LINGER_DISMISS)
             __stcg((uint4 *)&in.state->workers[worker].order + part_index, part);
         passed_on += complete;
 
-        u64 now = clock_ns();
         last_busy = complete ? now : last_busy;
         ending = __any_sync(ALL_LANES, now - last_busy > LINGER_IDLE_NS || now - born > LINGER_LIFE_NS ||
                                            (slot < complete && worker == LINGER_DISMISS));
     }
     if (threadIdx.x == 0) {
         in.state->passed_on = passed_on;
-        *(volatile u32 *)&in.state->ending = *(volatile u32 *)&in.mail->ending.value = in.stamp;
+        *(volatile u32 *)&in.state->ending = *(volatile u32 *)&in.mail->ending = in.stamp;
     }
 }
 
@@ -234,14 +253,21 @@ DEVICE_FN int await_order(const linger_arguments &in, u32 taken, linger_order *c
     }
 }
 
-/* The last of the team tells the host, since fences and flags on the link are dear. */
-DEVICE_FN void report_done(const linger_arguments &in, u32 stamp)
+DEVICE_FN void report_done(const linger_arguments &in, u32 stamp, bool meets, bool has_written)
 {
+    u32 *flags = in.mail->done[my_worker()].by_block;
+    if (!meets) {
+        if (has_written)
+            fence_system();
+        *(volatile u32 *)&flags[blockIdx.x] = stamp;
+        return;
+    }
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
     if (atomicInc(&in.state->workers[my_worker()].arrivals, LINGER_TEAM - 1) != LINGER_TEAM - 1)
         return;
-    asm volatile("fence.acq_rel.sys;" ::: "memory");
-    *(volatile u32 *)&in.mail->done[my_worker()].value = stamp;
+    fence_system();
+    static_assert(LINGER_TEAM == 4, "one store sets every flag");
+    asm volatile("st.volatile.global.v4.u32 [%0], {%1, %1, %1, %1};" ::"l"(flags), "r"(stamp) : "memory");
 }
 
 __global__ void __launch_bounds__(THREADS, 1) linger_kernel(const __grid_constant__ linger_arguments in)
@@ -265,13 +291,12 @@ __global__ void __launch_bounds__(THREADS, 1) linger_kernel(const __grid_constan
         if (!((news = shared_news) & HAS_ORDER))
             break;
         taken = order.to.stamp;
-        if (order.c.detail & LINGER_FLOAT64)
-            multiply(order, (pack<double> *)linger_operands);
-        else
-            multiply(order, (pack<float> *)linger_operands);
+        bool meets = order.c.detail & LINGER_MEETS;
+        bool has_written = order.c.detail & LINGER_FLOAT64 ? multiply(order, (pack<double> *)linger_operands)
+                                                           : multiply(order, (pack<float> *)linger_operands);
         __syncthreads();
         if (threadIdx.x == 0)
-            report_done(in, taken);
+            report_done(in, taken, meets, has_written);
     }
     if (threadIdx.x == 0)
         kept_stamp = taken;

@@ -36,15 +36,13 @@ struct __attribute__((aligned(64))) linger_order {
     struct linger_part a, b, c, to;
 };
 
-struct __attribute__((aligned(128))) linger_stamp {
-    uint32_t value;
-};
-
 /* In mapped host memory. Orders are stamped 1, 2, 3..., and so are launches. */
 struct linger_mail {
     struct linger_order ring[LINGER_RING];
-    struct linger_stamp done[LINGER_WORKERS];
-    struct linger_stamp ending; /* the latest launch that may leave an order untaken */
+    struct __attribute__((aligned(128))) {
+        uint32_t by_block[LINGER_TEAM];
+    } done[LINGER_WORKERS];
+    uint32_t ending; /* the latest launch that may leave an order untaken */
 };
 
 /* In device memory; zeros at first. */
@@ -61,7 +59,9 @@ enum {
     LINGER_FLOAT64 = 1 << 24,
     LINGER_A_BY_COLUMNS = 1 << 25,
     LINGER_B_BY_COLUMNS = 1 << 26,
-    LINGER_SOLO = 1 << 27 /* the team does not share the rows out, since each would read b across the link */
+    LINGER_SOLO = 1 << 27, /* the team does not share the rows out, since each would read b across the link */
+    LINGER_MEETS =
+        1 << 28 /* its last block reports for all: later, but with a quarter of the fences and flags */
 };
 
 /* c = a @ b, with no side over 255 and c contiguous, in float32 unless the flags say otherwise. */

@@ -161,3 +161,20 @@ def test_what_cannot_be_shared(client):
     ]:
         with pytest.raises(kind):
             client.empty(shape, dtype)
+
+
+@pytest.mark.parametrize("size", [7, 23, 64, 65])
+def test_products_in_quick_succession_see_their_own_operands(c, size):
+    """One kernel takes them all, from addresses that recur, so nothing may be served from its caches."""
+    xs = np.random.default_rng(size).integers(-4, 5, (300, size, size)).astype(np.float32)
+    c.put("W", xs[0])
+    product = c.prepare("x @ W", x=xs[0])
+    assert_same(np.stack([product(x) for x in xs]), xs @ xs[0])
+    square = c.prepare("x @ y", x=xs[0], y=xs[0])
+    assert_same(np.stack([square(x, x) for x in xs]), xs @ xs)
+    turn = np.roll(np.eye(size, dtype=np.float32), 1, axis=1)
+    c.put("turn", turn)
+    step = c.prepare("store W = W @ turn")
+    for _ in range(100):
+        step()
+    assert_same(c.get("W"), np.roll(xs[0], 100, axis=1))

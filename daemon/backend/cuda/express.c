@@ -9,6 +9,8 @@
 
 /* Past this many multiply-adds, a launch over the whole GPU is sooner than a worker. */
 enum { MOST_PRODUCTS = 1 << 19 };
+/* With so many other workers busy, fences and flags are in each other's way. */
+enum { CROWD = 3 };
 
 struct express {
     struct linger_mail *mail;
@@ -89,7 +91,7 @@ int express_room(const struct cuda_backend *cuda)
 
 static bool is_ending(const struct express *express)
 {
-    return __atomic_load_n(&express->mail->ending.value, __ATOMIC_ACQUIRE) == express->launches;
+    return __atomic_load_n(&express->mail->ending, __ATOMIC_ACQUIRE) == express->launches;
 }
 
 static void keep_kernel_running(struct express *express)
@@ -127,10 +129,11 @@ void express_submit(struct express *express, struct task *task)
     for (int job = 0; job < run->n_jobs; job++) {
         const union word *frame = run->frames + job * run->plan->n_words;
         int worker = __builtin_ctz(~express->busy);
+        uint32_t meets = express->workers - express->room >= CROWD ? LINGER_MEETS : 0;
         struct linger_order order = {
             .a = {.address = (uintptr_t)operand_address(&gemm->a, frame), .detail = route->a_stride},
             .b = {.address = (uintptr_t)operand_address(&gemm->b, frame), .detail = route->b_stride},
-            .c = {.address = (uintptr_t)operand_address(&gemm->c, frame), .detail = route->shape},
+            .c = {.address = (uintptr_t)operand_address(&gemm->c, frame), .detail = route->shape | meets},
             .to.detail = (uint32_t)worker};
         express->stamps[worker] = post_order(express, &order);
         express->room--;
@@ -138,6 +141,15 @@ void express_submit(struct express *express, struct task *task)
         express->busy |= 1u << worker;
     }
     keep_kernel_running(express);
+}
+
+static bool has_answered(const struct express *express, int worker)
+{
+    uint32_t difference = 0;
+    for (int block = 0; block < LINGER_TEAM; block++)
+        difference |= __atomic_load_n(&express->mail->done[worker].by_block[block], __ATOMIC_ACQUIRE) ^
+                      express->stamps[worker];
+    return !difference;
 }
 
 /* Whether the busy workers will never answer. */
@@ -160,8 +172,7 @@ void express_poll(struct cuda_backend *cuda, int64_t now_ns)
     for (unsigned busy = express->busy; busy; busy &= busy - 1) {
         int worker = __builtin_ctz(busy);
         struct task *task = express->tasks[worker];
-        if (__atomic_load_n(&express->mail->done[worker].value, __ATOMIC_ACQUIRE) !=
-            express->stamps[worker]) {
+        if (!has_answered(express, worker)) {
             if (!failed)
                 continue;
             task->error = express->failure;
