@@ -24,11 +24,28 @@ constexpr int widest = std::is_same_v<T, float> ? SKINNY_VECTORS
 struct skinny_arguments {
     skinny_gemm gemm;
     int lanes, groups, tile_rows;
-    int round; /* depth that a block covers with one set of loads */
-    int stage; /* depth of the vectors that shared memory holds; a multiple of `round` */
+    int round;        /* depth that a block covers with one set of loads */
+    int stage;        /* depth of the vectors that shared memory holds; a multiple of `round` */
+    int cached_loads; /* of each LOADS; see load_matrix() */
     int64_t span;
     int64_t tiles, spans;
 };
+
+/* A matrix that is larger than the cache would push itself out at every pass. So only a part that fits asks
+ * to stay, and the next pass finds that part there. */
+template <class T> DEVICE_FN pack<T> load_matrix(const skinny_arguments &in, const T *from, int load)
+{
+    u64 stay, leave;
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(stay));
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(leave));
+    uint4 bits;
+    asm volatile("ld.global.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+                 : "l"(from), "l"(load < in.cached_loads ? stay : leave));
+    pack<T> values;
+    memcpy(&values, &bits, sizeof values);
+    return values;
+}
 
 /* Where a block's sums go. Slot v * tile_rows + r is for vector v and the tile's row r. */
 template <class T> struct tile_output {
@@ -137,7 +154,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
 #pragma unroll
             for (int u = 0; u < LOADS; u++)
                 if (group + u * in.groups < left)
-                    loaded[u] = load_pack(matrix + u * turn);
+                    loaded[u] = load_matrix(in, matrix + u * turn, u);
         } else if (count > 0) {
 #pragma unroll
             for (int u = 0; u < LOADS; u++)
@@ -267,7 +284,7 @@ __global__ void __launch_bounds__(THREADS, VECTORS == 1 ? 3 : BLOCKS_PER_MULTIPR
             for (int u = 0; u < LOADS; u++) {
                 int r = u / DOT_STEPS, s = u % DOT_STEPS;
                 if (r * in.groups < rows_left && (lane + s * in.lanes) * V < left)
-                    loaded[s][r] = load_pack(matrix + r * turn + s * in.lanes * V);
+                    loaded[s][r] = load_matrix(in, matrix + r * turn + s * in.lanes * V, u);
             }
         } else {
 #pragma unroll
@@ -378,6 +395,9 @@ template <class T> skinny_arguments arrange(const skinny_gemm &gemm, int multipr
         arrange_columns<T>(&in);
     else
         arrange_rows<T>(&in, blocks);
+    /* Half the cache, since a line may be in both of its partitions. */
+    in.cached_loads =
+        (int)min64(LOADS * (gemm.cache_bytes / 2) / max64(gemm.rows * gemm.depth * sizeof(T), 1), LOADS);
     in.tiles = divide_up(gemm.rows, in.tile_rows);
     int64_t rounds = divide_up(gemm.depth, in.round);
     int64_t spans = rounds < MIN_ROUNDS_TO_SPLIT ? 1 : max64(blocks / in.tiles, 1);

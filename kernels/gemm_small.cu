@@ -1,14 +1,17 @@
 /* Products with no side over 128, a batch of jobs to a launch. Operands may lie across the host link, so a
  * block asks for its stripes of both before it waits for either, and keeps them in shared memory in the order
  * they came in. Each sum runs over k from first to last, however the result is tiled. */
+#include "kernels/overlap.h"
 #include "kernels/product.cuh"
 
 namespace
 {
 
-constexpr int LOADS = 4;                    /* packs of each operand that a thread has in flight */
-constexpr int MAX_SHARED_BYTES = 96 * 1024; /* every GPU since sm_80 allows it */
-constexpr int LINK_BYTES = 128;             /* shorter runs waste the host link */
+constexpr int LOADS = 4;                         /* packs of each operand that a thread has in flight */
+constexpr int MAX_SHARED_BYTES = 96 * 1024;      /* every GPU since sm_80 allows it */
+constexpr int LINK_BYTES = 128;                  /* shorter runs waste the host link */
+constexpr int LINK_BYTES_IN_FLIGHT = 128 * 1024; /* of one launch; a few at once keep the link busy */
+constexpr int FEWEST_BLOCKS = 8;
 constexpr int MIN_TILE_ROWS = 8;
 constexpr int FEW_JOBS = 16;
 
@@ -26,6 +29,7 @@ struct stripe_layout {
 struct small_shape {
     stripe_layout a, b;
     int k;
+    int n_jobs, jobs_per_block;
     done_signal signal;
 };
 
@@ -115,17 +119,14 @@ DEVICE_FN void multiply(const stripe<T> &a, const stripe<T> &b, int row, int col
     }
 }
 
-template <class T, int CAPACITY>
-__global__ void __launch_bounds__(THREADS)
-    small_gemm_kernel(const __grid_constant__ small_arguments<CAPACITY> in)
+template <class T> DEVICE_FN void make_tile(const small_shape &shape, const small_gemm_job &job)
 {
     constexpr int V = per_pack<T>;
     extern __shared__ uint4 shared_stripes[];
-    const small_shape &shape = in.shape;
-    const small_gemm_job &job = in.jobs[CAPACITY == 1 ? 0 : blockIdx.z];
     stripe<T> a(shape.a, job.a, blockIdx.y, shape.k, (pack<T> *)shared_stripes);
     stripe<T> b(shape.b, job.b, blockIdx.x, shape.k, a.shared + shape.a.packs);
 
+    await_earlier_kernel();
 #pragma unroll 1
     for (int slot = threadIdx.x; slot < a.slots || slot < b.slots; slot += LOADS * THREADS) {
         pack<T> of_a[LOADS], of_b[LOADS];
@@ -158,7 +159,35 @@ __global__ void __launch_bounds__(THREADS)
             multiply<T, false, false>(a, b, row, column_pack, shape.k, sums);
         store_sums(tile + row * n + column_pack * V, 1, b.width - column_pack * V, sums);
     }
+}
+
+template <class T, int CAPACITY>
+__global__ void __launch_bounds__(THREADS)
+    small_gemm_kernel(const __grid_constant__ small_arguments<CAPACITY> in)
+{
+    const small_shape &shape = in.shape;
+    if constexpr (CAPACITY <= FEW_JOBS) {
+        make_tile<T>(shape, in.jobs[CAPACITY == 1 ? 0 : blockIdx.z]);
+    } else {
+        const int first = blockIdx.z * shape.jobs_per_block;
+#pragma unroll 1
+        for (int job = first; job < lesser(first + shape.jobs_per_block, shape.n_jobs); job++) {
+            make_tile<T>(shape, in.jobs[job]);
+            __syncthreads();
+        }
+    }
     raise_when_all_done(shape.signal);
+}
+
+/* A whole batch at once would read across the link and only then write, though both ways can be busy. A
+ * block's jobs are neighbours, so that blocks read from different clients: one core's cache gives a third of
+ * the link's rate. */
+int jobs_per_block(const small_gemm &gemm, int element)
+{
+    const matmul &product = *gemm.shape;
+    int64_t bytes = (gemm.a_mapped * product.m + gemm.b_mapped * product.n) * product.k * element;
+    int64_t jobs = min64(gemm.n_jobs / FEWEST_BLOCKS, gemm.n_jobs * bytes / LINK_BYTES_IN_FLIGHT);
+    return gemm.n_jobs <= FEW_JOBS ? 1 : (int)max64(jobs, 1);
 }
 
 stripe_layout orient(int64_t extent, int64_t stride, int64_t k, int64_t k_stride)
@@ -198,7 +227,11 @@ template <class T> small_shape choose_tiles(const small_gemm &gemm, int multipro
     const matmul &product = *gemm.shape;
     const int k = (int)product.k, link_run = LINK_BYTES / sizeof(T);
     small_shape shape = {orient(product.m, product.a.row_stride, k, product.a.column_stride),
-                         orient(product.n, product.b.column_stride, k, product.b.row_stride), k, gemm.signal};
+                         orient(product.n, product.b.column_stride, k, product.b.row_stride),
+                         k,
+                         gemm.n_jobs,
+                         jobs_per_block(gemm, sizeof(T)),
+                         gemm.signal};
     int least_rows = gemm.a_mapped && !shape.a.along_k ? link_run : MIN_TILE_ROWS;
     set_width<T>(&shape.a, gemm.b_mapped ? shape.a.extent : least_rows, k);
     set_width<T>(&shape.b, gemm.a_mapped ? shape.b.extent : link_run, k);
@@ -218,8 +251,9 @@ cudaError_t launch_jobs(const small_gemm &gemm, const small_shape &shape, cudaSt
     small_arguments<CAPACITY> arguments = {shape, {}};
     for (int job = 0; job < gemm.n_jobs; job++)
         arguments.jobs[job] = gemm.jobs[job];
-    dim3 grid(tiles(shape.b), tiles(shape.a), gemm.n_jobs);
-    return launch_kernel(small_gemm_kernel<T, CAPACITY>, grid, shared_bytes(shape), stream, arguments);
+    dim3 grid(tiles(shape.b), tiles(shape.a), (unsigned)divide_up(gemm.n_jobs, shape.jobs_per_block));
+    return launch_overlapping((const void *)small_gemm_kernel<T, CAPACITY>, grid, THREADS, &arguments,
+                              shared_bytes(shape), stream, gemm.early_blocks);
 }
 
 template <class T, int... CAPACITY> cudaError_t allow_shared_memory()

@@ -10,6 +10,7 @@
 #define KERNELS_MAP_SWEEP_H
 
 #include "kernels/map_job.h"
+#include "kernels/overlap.h"
 #include "kernels/reduce.h"
 
 template <class Reducer, int VALUES, int TOTALS> struct Fold {
@@ -224,6 +225,7 @@ template <class Body> DEVICE void sweep(Body &body)
     body.locate(home, kept, 0, body.kept_rank);
     reset_totals(body);
 
+    await_earlier_kernel();
     if (kept < body.header.kept) {
         i64 step = gridDim.y * seat.lanes;
         ROLLED

@@ -45,6 +45,7 @@ struct small_gemm {
     int n_jobs;
     const struct small_gemm_job *jobs;
     struct done_signal signal;
+    int early_blocks; /* for launch_overlapping() */
 };
 
 cudaError_t small_gemm_load(void); /* must come before a launch */
@@ -59,6 +60,7 @@ struct skinny_gemm {
     int64_t rows, depth;
     struct matrix_view matrix;
     int64_t x_stride, y_stride;
+    int64_t cache_bytes; /* the GPU's L2 */
     const void *x[SKINNY_VECTORS];
     void *y[SKINNY_VECTORS];
     void *scratch;

@@ -4,6 +4,8 @@
 #include "backend/cuda/kernel_cache.h"
 #include "backend/cuda/replay.h"
 #include "base/common.h"
+#include "kernels/map_recipe.h"
+#include "kernels/overlap.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -152,14 +154,24 @@ static hm_status open_context(struct cuda_backend *cuda, struct error *err)
     return write_value ? HM_OK : fail(err, HM_INTERNAL, WHAT ": the driver lacks cuStreamWriteValue32");
 }
 
+/* Not by the GPU's architecture alone: it may be running kernels that were built for an older one. */
+static hm_status allow_overlap(struct gpu *gpu, struct error *err)
+{
+    struct cudaFuncAttributes built;
+    hm_status status = check_cuda(cudaFuncGetAttributes(&built, interpreter_kernel(false)), WHAT, err);
+    if (status == HM_OK && built.ptxVersion >= OVERLAP_ARCHITECTURE)
+        gpu->early_blocks = 2 * gpu->multiprocessors;
+    return status;
+}
+
 static hm_status open_parts(struct cuda_backend *cuda, const struct backend_options *options,
                             struct error *err)
 {
     if (!(cuda->replays = replay_cache_new()))
         return fail_no_memory(err);
     size_t free_bytes, total_bytes;
-    if (open_context(cuda, err) || lanes_open(cuda, err) || express_open(&cuda->gpu, &cuda->express, err) ||
-        copier_open(options, &cuda->copier, err) ||
+    if (open_context(cuda, err) || allow_overlap(&cuda->gpu, err) || lanes_open(cuda, err) ||
+        express_open(&cuda->gpu, &cuda->express, err) || copier_open(options, &cuda->copier, err) ||
         kernel_cache_open(&cuda->gpu, options, &cuda->gpu.kernels, err) || steps_warm(cuda, err) ||
         check_cuda(cudaMemGetInfo(&free_bytes, &total_bytes), WHAT, err))
         return err->status;

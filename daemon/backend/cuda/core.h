@@ -23,7 +23,7 @@ struct lane_mail {
 };
 
 struct launched {
-    bool signalled, provisional;
+    bool any, signalled, provisional;
 };
 
 struct task_lane {

@@ -9,9 +9,6 @@ enum { FEW_VECTORS = 4, DEPTH_PER_VECTOR = 16 };
  * has a large matrix of its own. */
 enum { FEW_PASSES = 2, LARGE_MATRIX_BYTES = 8 << 20 };
 
-/* Signalling costs each block a fence across the host link, which throttles a large batch. */
-enum { MOST_JOBS_THAT_SIGNAL = 16 };
-
 static struct matrix_view view_of(const struct operand *operand)
 {
     return (struct matrix_view){NULL, operand->stride[0], operand->stride[1], operand->stride[2]};
@@ -48,7 +45,8 @@ static hm_status launch_small(struct launch *launch, struct error *err)
     struct small_gemm small = {.shape = &shape,
                                .a_mapped = launch->plan->words[gemm->a.word].mapped,
                                .b_mapped = launch->plan->words[gemm->b.word].mapped,
-                               .jobs = jobs};
+                               .jobs = jobs,
+                               .early_blocks = launch->early_blocks};
     launch->signalled = launch->signal && launch->n_jobs <= MOST_JOBS_THAT_SIGNAL;
     for (int first = 0; first < launch->n_jobs; first += small.n_jobs) {
         small.n_jobs = (int)min64(launch->n_jobs - first, SMALL_GEMM_JOBS);
@@ -144,6 +142,7 @@ static hm_status launch_skinny(const struct launch *launch, struct error *err)
     struct skinny_gemm pass = skinny_shape_of(&launch->step->gemm);
     int width = skinny_gemm_width(pass.dtype);
     int64_t element = (int64_t)dtype_size(pass.dtype);
+    pass.cache_bytes = launch->gpu->l2_bytes;
     pass.scratch = launch->scratch;
     pass.counters = launch->lane->counters;
     for (int job = 0; job < launch->n_jobs; job++) {

@@ -6,6 +6,9 @@
 #include "base/common.h"
 #include "kernels/product.h"
 
+/* Signalling costs each block a fence across the host link, which throttles a large batch. */
+enum { MOST_JOBS_THAT_SIGNAL = 16 };
+
 enum gemm_method {
     GEMM_SMALL,  /* only where gemm_is_small() */
     GEMM_SKINNY, /* only for a step with a batch of 1; its time grows with the shorter of m and n */

@@ -24,6 +24,7 @@ static void begin(struct capture *capture, cudaGraph_t graph)
     STEP(capture, cudaStreamBeginCaptureToGraph(capture->lane->lane.stream, graph, NULL, NULL, 0,
                                                 cudaStreamCaptureModeRelaxed));
     capture->open = capture->status == HM_OK;
+    capture->launched->any = false;
 }
 
 static void end(struct capture *capture)
@@ -69,29 +70,59 @@ static cudaGraph_t add_conditional(struct capture *capture, cudaGraphConditional
     return capture->status == HM_OK ? params.conditional.phGraph_out[0] : NULL;
 }
 
+/* A turn of a while costs as much as four small kernels, but a longer graph takes longer to build. */
+static int passes_in_a_turn(const struct loop_step *loop)
+{
+    enum { FEWEST_PASSES = 128, MOST_IN_A_TURN = 8, MOST_STEPS = 96 };
+    int passes = loop->stop == NO_WORD && loop->passes >= FEWEST_PASSES ? MOST_IN_A_TURN : 1;
+    while (passes > 1 && passes * (loop->n_test + loop->n_body) > MOST_STEPS)
+        passes /= 2;
+    return passes;
+}
+
+struct while_node {
+    struct loop_turn turn;
+    cudaGraph_t body;
+};
+
+static struct while_node add_while(struct capture *capture, cudaGraph_t graph,
+                                   const struct loop_control *control, bool is_first, int passes)
+{
+    struct loop_turn turn = {.is_first = is_first, .next = passes};
+    STEP(capture, cudaGraphConditionalHandleCreate(&turn.again, graph, 0, 0));
+    STEP(capture, loop_launch_decide(control, turn, 0, capture->lane->lane.stream));
+    return (struct while_node){{.again = turn.again, .ran = passes, .next = passes},
+                               add_conditional(capture, turn.again, cudaGraphCondTypeWhile)};
+}
+
 static void capture_loop(struct capture *capture, cudaGraph_t graph)
 {
     const struct run *run = capture->run;
+    const struct loop_step *loop = &run->plan->steps[run->first].loop;
     cudaStream_t stream = capture->lane->lane.stream;
-    int test = run->first + 1, body = test + run->plan->steps[run->first].loop.n_test;
+    int test = run->first + 1, body = test + loop->n_test, longest_turn = passes_in_a_turn(loop);
     struct loop_control control = loop_control_of(capture->lane, run);
-    STEP(capture, cudaGraphConditionalHandleCreate(&control.again, graph, 0, 0));
     if (control.stop)
         STEP(capture, cudaGraphConditionalHandleCreate(&control.last, graph, 0, 0));
 
     begin(capture, graph);
     add_steps(capture, test, body, false);
-    STEP(capture, loop_launch_decide(&control, true, stream));
-    cudaGraph_t passes = add_conditional(capture, control.again, cudaGraphCondTypeWhile);
+    struct while_node whiles[2] = {add_while(capture, graph, &control, true, longest_turn)};
+    if (longest_turn > 1)
+        whiles[1] = add_while(capture, graph, &control, false, 1);
     STEP(capture, loop_launch_conclude(&control, stream));
     cudaGraph_t last_pass = control.stop ? add_conditional(capture, control.last, cudaGraphCondTypeIf) : NULL;
     end(capture);
 
-    begin(capture, passes);
-    add_steps(capture, body, run->end, false);
-    add_steps(capture, test, body, false);
-    STEP(capture, loop_launch_decide(&control, false, stream));
-    end(capture);
+    for (size_t i = 0; i < COUNT_OF(whiles) && whiles[i].body; i++) {
+        begin(capture, whiles[i].body);
+        for (int pass = 0; pass < whiles[i].turn.next; pass++) {
+            add_steps(capture, body, run->end, false);
+            add_steps(capture, test, body, false);
+        }
+        STEP(capture, loop_launch_decide(&control, whiles[i].turn, capture->cuda->gpu.early_blocks, stream));
+        end(capture);
+    }
 
     if (last_pass) {
         begin(capture, last_pass);

@@ -2,6 +2,7 @@
 #include "backend/cuda/kernel_cache.h"
 #include "backend/cuda/map_layout.h"
 #include "base/common.h"
+#include "kernels/overlap.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -194,8 +195,8 @@ static hm_status launch_group(struct launch *launch, const struct group *group, 
             kernel_function(launch->gpu->kernels, state->kernel, group->count > 1 ? ENTRY_BATCH : ENTRY_ONE);
     }
     dim3 blocks = {(unsigned)grid->kept_blocks, (unsigned)grid->splits, (unsigned)group->count};
-    cudaError_t code = cudaLaunchKernel(function, blocks, (dim3){MAP_THREADS, 1, 1}, (void *[]){&arguments},
-                                        shared_bytes, launch->lane->stream);
+    cudaError_t code = launch_overlapping(function, blocks, MAP_THREADS, &arguments, shared_bytes,
+                                          launch->lane->stream, launch->early_blocks);
     launch->signalled = signals && code == cudaSuccess;
     return check_cuda(code, "launching an elementwise kernel", err);
 }

@@ -17,6 +17,7 @@ struct gpu {
     int ordinal;
     int architecture; /* 90 for sm_90 */
     int multiprocessors;
+    int early_blocks; /* for launch_overlapping(); 0 where the kernels cannot wait for each other */
     int64_t l2_bytes, shared_bytes_per_block;
     struct kernel_cache *kernels;
 };
@@ -41,6 +42,7 @@ struct launch {
     int n_jobs;
     const union word *frames;
     void *scratch;
+    int early_blocks; /* the GPU's if the step follows another, else 0 */
     /* Given to a task's last step, else NULL. A runner whose last kernel will raise it sets `signalled`. */
     const struct done_signal *signal;
     bool signalled;

@@ -111,10 +111,12 @@ hm_status steps_launch(struct cuda_backend *cuda, struct task_lane *lane, const 
     for (int s = first; s < end; s++) {
         struct launch launch = launch_of(cuda, run, s);
         launch.lane = &lane->lane;
+        launch.early_blocks = launched->any ? cuda->gpu.early_blocks : 0;
         launch.signal = may_signal && s == end - 1 ? &lane->signal : NULL;
         hm_status status = runners[launch.step->kind]->launch(&launch, err);
         if (status != HM_OK)
             return status;
+        launched->any = true;
         launched->signalled |= launch.signalled;
         launched->provisional |= launch.provisional;
     }

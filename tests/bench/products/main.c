@@ -167,7 +167,7 @@ static void bench_dense(const struct dense_case *shape)
     if (shape->jobs > 1)
         printf(", %d jobs", shape->jobs);
     printf("%s%s:", a_mapped ? ", host a" : "", b_mapped ? ", host b" : "");
-    if (mapped) {
+    if (mapped && shape->jobs <= MOST_JOBS_THAT_SIGNAL) {
         trial.launch.signal = &rig.signal;
         trial.method = GEMM_SMALL;
         double us = signal_us(launch_dense, &trial);

@@ -104,6 +104,18 @@ TEST_EACH(a_small_product_may_use_mapped_memory, 6)
     rig_check_and_free(rig);
 }
 
+/* A few jobs go to the lingering kernel's teams; of many, each block takes several, and the last block fewer.
+ */
+TEST_EACH(a_batch_of_small_products_may_read_mapped_memory, 4)
+{
+    struct rig *rig = rig_new(_i, _i % 2 ? RIG_JOBS : 12);
+    struct gemm_step *gemm =
+        add_gemm(rig, HM_FLOAT32, (struct sizes){1, _i < 2 ? 64 : 75, 36, 64}, _i / 2, 0, FILL_SMALL);
+    rig->arrays[gemm->a.word].mapped = rig->words[gemm->a.word].mapped = true;
+    rig->arrays[gemm->b.word].shared = true;
+    rig_check_and_free(rig);
+}
+
 struct pattern {
     int64_t rows, columns;
     int64_t most;  /* entries in a row; a third of the rows are empty */

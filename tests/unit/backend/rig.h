@@ -10,7 +10,7 @@
 /* Says which backend a test program is for. */
 backend_open_fn test_backend_open;
 
-enum { RIG_WORDS = 64, RIG_STEPS = 8, RIG_JOBS = 8, RIG_CODE = 128 };
+enum { RIG_WORDS = 64, RIG_STEPS = 8, RIG_JOBS = 53, RIG_CODE = 128 };
 
 enum fill {
     FILL_JUNK,  /* for results: bytes that must survive wherever nothing is to be written */
