@@ -11,7 +11,7 @@ constexpr int LOADS = 4;                         /* packs of each operand that a
 constexpr int MAX_SHARED_BYTES = 96 * 1024;      /* every GPU since sm_80 allows it */
 constexpr int LINK_BYTES = 128;                  /* shorter runs waste the host link */
 constexpr int LINK_BYTES_IN_FLIGHT = 128 * 1024; /* of one launch; a few at once keep the link busy */
-constexpr int FEWEST_BLOCKS = 8;
+constexpr int FEWEST_BLOCKS = 8, MOST_PRODUCTS_IN_A_ROW = 1 << 22;
 constexpr int MIN_TILE_ROWS = 8;
 constexpr int FEW_JOBS = 16;
 
@@ -185,9 +185,12 @@ __global__ void __launch_bounds__(THREADS)
 int jobs_per_block(const small_gemm &gemm, int element)
 {
     const matmul &product = *gemm.shape;
+    if (gemm.n_jobs <= FEW_JOBS ||
+        element == sizeof(double)) /* on most GPUs, float64 is slower than the link */
+        return 1;
     int64_t bytes = (gemm.a_mapped * product.m + gemm.b_mapped * product.n) * product.k * element;
     int64_t jobs = min64(gemm.n_jobs / FEWEST_BLOCKS, gemm.n_jobs * bytes / LINK_BYTES_IN_FLIGHT);
-    return gemm.n_jobs <= FEW_JOBS ? 1 : (int)max64(jobs, 1);
+    return (int)max64(min64(jobs, MOST_PRODUCTS_IN_A_ROW / max64(product.m * product.n * product.k, 1)), 1);
 }
 
 stripe_layout orient(int64_t extent, int64_t stride, int64_t k, int64_t k_stride)

@@ -177,8 +177,9 @@ template <class T> DEVICE_FN bool multiply(const linger_order &order, pack<T> *s
     if (a.aligned && b.aligned) {
         load_both<true>(a, b);
     } else {
-        /* Volatile loads of single elements would cross the link one after another. Cached ones merge, and
-         * the fence keeps them fresh. */
+        /* Volatile loads of single elements would cross the link one after another. Cached ones merge. This
+         * relies on the fence dropping the multiprocessor's stale lines, whichever warp saw the order first.
+         */
         if (threadIdx.x == 0)
             fence_system();
         __syncthreads();

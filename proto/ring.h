@@ -51,7 +51,7 @@ static inline void slot_stamp(void *slot, uint32_t stamp)
     atomic_store_explicit((_Atomic uint32_t *)slot, stamp, memory_order_release);
 }
 
-/* From a finished copy, so that the reader, which polls the line, takes it away only once. */
+/* The reader polls the line, and takes it away only once if the slot is written in one burst. */
 static inline void slot_publish(void *slot, const void *copy, size_t size, uint32_t stamp)
 {
     memcpy((char *)slot + sizeof stamp, (const char *)copy + sizeof stamp, size - sizeof stamp);

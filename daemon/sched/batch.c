@@ -1,5 +1,5 @@
-/* Batching that never waits: a job starts in the turn that it arrives, unless its plan already has enough
- * batches running. Those that gather meanwhile make up the next one. */
+/* Batching that never leaves the device idle: a job starts in the turn that it arrives, unless batches of its
+ * plan are running. Those that gather meanwhile make up the next one. */
 #include "sched/batch.h"
 
 #include "base/common.h"
@@ -30,8 +30,8 @@ static bool may_start_batch(const struct cached_plan *cached)
 }
 
 /* Jobs that start at no cost go one by one: together they would also end together, and their clients would
- * come back as a convoy, keeping the engine and the device busy by turns rather than at once. Beside a flood
- * of their like, they would only slow its batches down. */
+ * come back as a convoy, keeping the engine and the device busy by turns rather than at once. In a flood they
+ * do better to join the next batch. */
 static bool all_start_instantly(struct backend *backend, const struct cached_plan *cached)
 {
     int room = backend->instant_room && cached->references <= MAX_BATCH

@@ -170,6 +170,8 @@ def test_products_in_quick_succession_see_their_own_operands(c, size):
     c.put("W", xs[0])
     product = c.prepare("x @ W", x=xs[0])
     assert_same(np.stack([product(x) for x in xs]), xs @ xs[0])
+    futures = [product.submit(x) for x in xs]
+    assert_same(np.stack([future.result() for future in futures]), xs @ xs[0])
     square = c.prepare("x @ y", x=xs[0], y=xs[0])
     assert_same(np.stack([square(x, x) for x in xs]), xs @ xs)
     turn = np.roll(np.eye(size, dtype=np.float32), 1, axis=1)

@@ -160,7 +160,7 @@ static hm_status allow_overlap(struct gpu *gpu, struct error *err)
     struct cudaFuncAttributes built;
     hm_status status = check_cuda(cudaFuncGetAttributes(&built, interpreter_kernel(false)), WHAT, err);
     if (status == HM_OK && built.ptxVersion >= OVERLAP_ARCHITECTURE)
-        gpu->early_blocks = 2 * gpu->multiprocessors;
+        gpu->early_blocks = gpu->multiprocessors;
     return status;
 }
 

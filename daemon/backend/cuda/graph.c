@@ -71,10 +71,12 @@ static cudaGraph_t add_conditional(struct capture *capture, cudaGraphConditional
 }
 
 /* A turn of a while costs as much as four small kernels, but a longer graph takes longer to build. */
-static int passes_in_a_turn(const struct loop_step *loop)
+static int passes_in_a_turn(const struct loop_step *loop, int64_t slice)
 {
-    enum { FEWEST_PASSES = 128, MOST_IN_A_TURN = 8, MOST_STEPS = 96 };
-    int passes = loop->stop == NO_WORD && loop->passes >= FEWEST_PASSES ? MOST_IN_A_TURN : 1;
+    enum { FEWEST_PASSES = 128, FEWEST_IN_A_SLICE = 32, MOST_IN_A_TURN = 8, MOST_STEPS = 96 };
+    int passes = loop->stop == NO_WORD && loop->passes >= FEWEST_PASSES && slice >= FEWEST_IN_A_SLICE
+                     ? MOST_IN_A_TURN
+                     : 1;
     while (passes > 1 && passes * (loop->n_test + loop->n_body) > MOST_STEPS)
         passes /= 2;
     return passes;
@@ -100,7 +102,7 @@ static void capture_loop(struct capture *capture, cudaGraph_t graph)
     const struct run *run = capture->run;
     const struct loop_step *loop = &run->plan->steps[run->first].loop;
     cudaStream_t stream = capture->lane->lane.stream;
-    int test = run->first + 1, body = test + loop->n_test, longest_turn = passes_in_a_turn(loop);
+    int test = run->first + 1, body = test + loop->n_test, longest_turn = passes_in_a_turn(loop, run->passes);
     struct loop_control control = loop_control_of(capture->lane, run);
     if (control.stop)
         STEP(capture, cudaGraphConditionalHandleCreate(&control.last, graph, 0, 0));

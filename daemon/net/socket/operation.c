@@ -234,7 +234,7 @@ static void complete(struct operation *op)
         return;
     const struct reply *reply = &op->request.reply;
     uint32_t stamp = ++connection->completed;
-    /* Field by field: a copy of a struct just filled would stall on those stores. */
+    /* Not by slot_publish(): its copy of a struct just filled would stall on those stores. */
     struct wire_completion *slot = ring_completion(&connection->rings, stamp);
     slot->tag = op->tag;
     slot->status = reply->error.status;
