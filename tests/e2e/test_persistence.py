@@ -4,6 +4,7 @@ import http.client
 import os
 import random
 import re
+import shutil
 import sqlite3
 import subprocess
 import time
@@ -263,6 +264,7 @@ def test_kills_lose_no_acknowledged_write_and_tear_none(start, state):
                 run.result()
 
 
+@pytest.mark.skipif(not shutil.which("sqlite3"), reason="the sqlite3 command is not installed")
 def test_a_backup_during_writes_restores_one_moment(start, state, tmp_path):
     def follow(steps, backup):
         variables = {"state": str(state), "backup": str(tmp_path / backup)}

@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import dask
-import dask.array as da
 import numpy as np
 import pytest
+
+pytest.importorskip("distributed")
+
+import dask
+import dask.array as da
 from distributed import Client, LocalCluster, get_worker, wait
 
 import hotmat.dask

@@ -43,6 +43,7 @@ def test_the_search_finds_every_row(daemon):
 
 @pytest.mark.large
 def test_the_blocked_product_uses_both_daemons(start_daemon):
+    pytest.importorskip("distributed")
     daemons = start_daemon(), start_daemon()
     sockets = [daemon.socket_path for daemon in daemons]
     (error,) = numbers_from("blocked_product.py", daemons[0], *sockets, "--size", 256, "--block", 64)
