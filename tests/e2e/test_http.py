@@ -216,7 +216,7 @@ def test_mistakes_are_named(daemon, method, path, body, code, mention):
 @pytest.mark.parametrize(
     ("method", "path", "allowed"),
     [
-        ("GET", "/v1/jobs", "POST"),
+        ("PUT", "/v1/jobs", "POST, GET, HEAD"),
         ("POST", "/v1/matrices/W", "GET, HEAD, PUT, PATCH, DELETE"),
         ("POST", "/v1/matrices/ann/W", "GET, HEAD"),
         ("POST", "/v1/jobs/0", "GET, HEAD, DELETE"),

@@ -47,6 +47,11 @@ def start_waiting(daemon, path):
     return client
 
 
+def listed(client):
+    reply = client.request("GET", "/v1/jobs").ok().json
+    return [(f"/v1/jobs/{job['id']}", job["state"]) for job in reply["jobs"]], reply["total"]
+
+
 def is_empty(daemon):
     held = {name: value for name, value in daemon.metrics().items() if "async" in name}
     return len(held) == 3 and not any(held.values())
@@ -148,6 +153,28 @@ def test_a_job_answers_to_its_owner_alone(start_daemon):
     assert {(reply.status, reply.body) for reply in replies} == {(404, replies[0].body)}
     assert [daemon.request("GET", path).status for path in (pending, done)] == [202, 200]
     daemon.request("DELETE", pending).ok()
+
+
+def test_the_list_has_the_callers_own_jobs_oldest_first(start_daemon):
+    daemon = start_daemon(users=["ann", "bob"])
+    ann, bob = daemon.connect(user="ann"), daemon.connect(user="bob")
+    assert listed(ann) == ([], 0)
+    done, others, failed = finish(ann, "1"), finish(bob, "2"), finish(ann, "missing")
+    pending = submit(ann, ENDLESS)
+    assert listed(ann) == ([(done, "done"), (failed, "failed"), (pending, "pending")], 3)
+    for path in (done, pending):
+        ann.request("DELETE", path).ok()
+    assert listed(ann) == ([(failed, "failed"), (pending, "cancelled")], 2)
+    assert listed(bob) == ([(others, "done")], 1)
+    bob.request("DELETE", others).ok()
+    assert listed(bob) == ([], 0)
+
+
+def test_a_long_list_is_cut_and_says_how_long_it_is(start_daemon):
+    daemon = start_daemon()
+    paths = [submit(daemon, "1") for _ in range(502)]
+    jobs, total = listed(daemon)
+    assert ([path for path, _ in jobs], total) == (paths[:500], 502)
 
 
 def test_an_async_job_has_a_time_limit_of_its_own(start_daemon):

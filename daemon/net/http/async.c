@@ -8,6 +8,16 @@
 #include <inttypes.h>
 #include <sys/random.h>
 
+/* So many fit in a reply that --http-memory need not count. */
+#define MOST_LISTED 500
+
+/* A user who has jobs. */
+struct async_owner {
+    char user[MAX_USER_NAME + 1];
+    struct async_job *jobs; /* by id, and oldest first */
+    UT_hash_handle hh;
+};
+
 struct async_job {
     struct exchange exchange; /* its own, with no connection */
     char id[ASYNC_ID_SIZE], user[MAX_USER_NAME + 1];
@@ -44,9 +54,66 @@ const struct error *async_failure(const struct async_job *job)
     return job->exchange.error.status == HM_OK ? NULL : &job->exchange.error;
 }
 
+/* ---- The tables ---- */
+
+static struct async_owner *find_owner(const struct service *service, const char *user)
+{
+    struct async_owner *owner;
+    HASH_FIND_STR(service->async_owners, user, owner);
+    return owner;
+}
+
+static struct async_job *jobs_of_caller(const struct exchange *exchange)
+{
+    struct async_owner *owner = find_owner(exchange->service, exchange->user);
+    return owner ? owner->jobs : NULL;
+}
+
+/* NULL if memory is short. */
+static struct async_owner *open_owner(struct service *service, const char *user)
+{
+    struct async_owner *owner = find_owner(service, user);
+    if (owner || !(owner = calloc(1, sizeof *owner)))
+        return owner;
+    memcpy(owner->user, user, strnlen(user, MAX_USER_NAME));
+    HASH_ADD_STR(service->async_owners, user, owner);
+    if (owner->hh.tbl)
+        return owner;
+    free(owner);
+    return NULL;
+}
+
+static void close_owner_if_idle(struct service *service, struct async_owner *owner)
+{
+    if (owner->jobs)
+        return;
+    HASH_DEL(service->async_owners, owner);
+    free(owner);
+}
+
+/* Returns false if memory is short. */
+static bool enrol(struct service *service, struct async_job *job)
+{
+    struct async_owner *owner = open_owner(service, job->user);
+    if (!owner)
+        return false;
+    HASH_ADD_STR(owner->jobs, id, job);
+    close_owner_if_idle(service, owner);
+    service->async_known += job->hh.tbl != NULL;
+    return job->hh.tbl != NULL;
+}
+
+static void strike_off(struct service *service, struct async_job *job)
+{
+    struct async_owner *owner = find_owner(service, job->user);
+    HASH_DEL(owner->jobs, job);
+    close_owner_if_idle(service, owner);
+    service->async_known--;
+}
+
 /* ---- A job's life ---- */
 
-static void free_owner(uv_handle_t *timer)
+static void free_holder(uv_handle_t *timer)
 {
     free(timer->data);
 }
@@ -63,14 +130,13 @@ static void release(struct async_job *job)
         return;
     exchange_clear(&job->exchange);
     reply_free(&job->exchange.request.reply);
-    uv_close((uv_handle_t *)&job->expiry, free_owner);
+    uv_close((uv_handle_t *)&job->expiry, free_holder);
 }
 
 static void forget(struct async_job *job)
 {
     uv_timer_stop(&job->expiry);
-    HASH_DEL(job->exchange.service->async_jobs, job);
-    job->exchange.service->async_known--;
+    strike_off(job->exchange.service, job);
     release(job);
 }
 
@@ -81,9 +147,8 @@ static void on_expiry(uv_timer_t *expiry)
 
 void async_forget_all(struct service *service)
 {
-    struct async_job *job, *next;
-    HASH_ITER(hh, service->async_jobs, job, next)
-        forget(job);
+    while (service->async_owners)
+        forget(service->async_owners->jobs);
 }
 
 static void hold(struct exchange *exchange, struct async_job *job)
@@ -118,7 +183,7 @@ static void end_wait(uv_timer_t *timer)
     struct waiter *waiter = timer->data;
     struct exchange *exchange = waiter->exchange;
     DL_DELETE(exchange->job->waiters, waiter);
-    uv_close((uv_handle_t *)timer, free_owner);
+    uv_close((uv_handle_t *)timer, free_holder);
     exchange->waiter = NULL;
     exchange->error.status = take_outcome(exchange, &exchange->error);
     exchange_finish(exchange);
@@ -170,14 +235,12 @@ static hm_status open_job(struct exchange *exchange, struct async_job **out, str
     if (!job)
         return fail_no_memory(err);
     snprintf(job->id, sizeof job->id, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
-    HASH_ADD_STR(service->async_jobs, id, job);
-    if (!job->hh.tbl) {
+    memcpy(job->user, exchange->user, strnlen(exchange->user, MAX_USER_NAME));
+    if (!enrol(service, job)) {
         free(job);
         return fail_no_memory(err);
     }
-    service->async_known++;
     job->references = 1;
-    memcpy(job->user, exchange->user, strnlen(exchange->user, MAX_USER_NAME));
     job->exchange.service = service;
     job->exchange.user = job->user;
     job->exchange.returned = on_ended;
@@ -229,13 +292,33 @@ hm_status async_submit(struct exchange *exchange, struct error *err)
     return HM_PENDING;
 }
 
-/* ---- Asking after a job ---- */
+/* ---- Asking after jobs ---- */
+
+void async_write_heading(struct blob *out, const struct async_job *job, const char *state)
+{
+    blob_printf(out, "{\"id\":\"%s\",\"state\":\"%s\"", job->id, state);
+}
+
+hm_status async_list(struct exchange *exchange, struct error *err)
+{
+    (void)err;
+    struct blob *out = exchange->response.json;
+    const struct async_job *jobs = jobs_of_caller(exchange), *job = jobs;
+    blob_puts(out, "{\"jobs\":[");
+    for (int i = 0; job && i < MOST_LISTED; i++, job = job->hh.next) {
+        blob_puts(out, i ? "," : "");
+        async_write_heading(out, job, async_state(job));
+        blob_puts(out, "}");
+    }
+    blob_printf(out, "],\"total\":%u}\n", HASH_COUNT(jobs));
+    return HM_OK;
+}
 
 static hm_status find_job(struct exchange *exchange, struct error *err)
 {
-    struct async_job *job;
-    HASH_FIND_STR(exchange->service->async_jobs, exchange->name, job);
-    if (!job || strcmp(job->user, exchange->user) != 0)
+    struct async_job *jobs = jobs_of_caller(exchange), *job;
+    HASH_FIND_STR(jobs, exchange->name, job);
+    if (!job)
         return fail(
             err, HM_NOT_FOUND,
             "you have no job with this id: a result goes when it is deleted, when the daemon stops, or "

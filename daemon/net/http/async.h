@@ -11,11 +11,15 @@ hm_status async_submit(struct exchange *exchange, struct error *err);
 hm_status async_fetch(struct exchange *exchange, struct error *err);
 /* Cancels a pending job and waits for its end; forgets a finished one. */
 hm_status async_delete(struct exchange *exchange, struct error *err);
+/* A route's `answer`: the caller's oldest jobs. */
+hm_status async_list(struct exchange *exchange, struct error *err);
 
 /* From the pool too, for a job that has ended. */
 const char *async_id(const struct async_job *job);
 const char *async_state(const struct async_job *job);
 const struct error *async_failure(const struct async_job *job); /* or NULL */
+/* Opens a JSON object with the job's id and this state. */
+void async_write_heading(struct blob *out, const struct async_job *job, const char *state);
 
 /* Ends the exchange's wait, if it has one, from the loop's next run. The job goes on. */
 void async_stop_waiting(struct exchange *exchange);

@@ -13,6 +13,7 @@
 #include "sched/engine.h"
 
 struct async_job;
+struct async_owner;
 struct exchange;
 
 /* What all exchanges share. */
@@ -25,7 +26,7 @@ struct service {
     struct identities *identities;
     atomic_int *connections;
     struct ledger ledger;
-    struct async_job *async_jobs; /* by id */
+    struct async_owner *async_owners;
     int64_t async_pending, async_known;
     int64_t responses[N_STATUSES];
     struct error unready; /* HM_OK while the daemon takes work */

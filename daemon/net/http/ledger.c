@@ -63,7 +63,7 @@ static hm_status check_async(const struct ledger *ledger, const struct charge *c
         return fail(err, HM_BUSY,
                     "you have %" PRId64
                     " async jobs, the limit (--max-async-jobs): forget finished ones with "
-                    "DELETE /v1/jobs/ID",
+                    "DELETE /v1/jobs/ID; GET /v1/jobs lists them",
                     limits->max_async_jobs);
     int64_t own = charge->account->bytes[HELD_FOR_ASYNC];
     int64_t room = min64(async_part(ledger), limits->http_memory - ledger->bytes[HELD_IN_TRANSIT]);

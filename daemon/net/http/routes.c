@@ -110,12 +110,6 @@ static hm_status write_list(struct exchange *exchange, struct error *err)
     return HM_OK;
 }
 
-/* Opens the object, which for an async job starts with these two. */
-static void write_job_heading(const struct exchange *exchange, const char *state)
-{
-    blob_printf(exchange->response.json, "{\"id\":\"%s\",\"state\":\"%s\"", async_id(exchange->job), state);
-}
-
 static hm_status write_job(struct exchange *exchange, struct error *err)
 {
     const struct request *job = exchange_outcome(exchange);
@@ -123,7 +117,7 @@ static hm_status write_job(struct exchange *exchange, struct error *err)
     struct blob *out = response->json;
     if (exchange->job && !exchange->fetched) {
         response->status = MHD_HTTP_ACCEPTED;
-        write_job_heading(exchange, "pending");
+        async_write_heading(out, exchange->job, "pending");
         blob_puts(out, "}\n");
         return HM_OK;
     }
@@ -134,7 +128,7 @@ static hm_status write_job(struct exchange *exchange, struct error *err)
     }
     const struct error *failure = exchange->job ? async_failure(exchange->job) : NULL;
     if (exchange->job)
-        write_job_heading(exchange, async_state(exchange->job));
+        async_write_heading(out, exchange->job, async_state(exchange->job));
     blob_puts(out, exchange->job ? "," : "{");
     if (failure) {
         response->status = status_row(failure->status)->http;
@@ -151,7 +145,7 @@ static hm_status write_job(struct exchange *exchange, struct error *err)
 static hm_status write_job_state(struct exchange *exchange, struct error *err)
 {
     (void)err;
-    write_job_heading(exchange, async_state(exchange->job));
+    async_write_heading(exchange->response.json, exchange->job, async_state(exchange->job));
     blob_puts(exchange->response.json, "}\n");
     return HM_OK;
 }
@@ -216,6 +210,7 @@ static const struct route routes[] = {
     {"DELETE", "/v1/matrices", .named = true, .kind = REQUEST_DELETE, .write = write_deleted},
     {"GET", "/v1/matrices", .kind = REQUEST_LIST, .write = write_list},
     {"GET", "/v1/info", .kind = REQUEST_INFO, .write = write_info},
+    {"GET", "/v1/jobs", .answer = async_list},
     {"GET", "/v1/jobs", .named = true, .options = OPTION_BIT(FORMAT) | OPTION_BIT(WAIT_MS),
      .kind = REQUEST_JOB, .start = async_fetch, .write = write_job},
     {"DELETE", "/v1/jobs", .named = true, .kind = REQUEST_JOB, .start = async_delete,
