@@ -161,9 +161,9 @@ struct resize_step {
 
 /* Followed by `n_test` steps and then `n_body` steps, which count nested ones too:
  *     for (pass = 0; pass < passes; pass++) { test; if (stop) break; body; }
- * A loop with no LOOP or RESIZE inside is `on_device`: a backend runs many passes of it as one task. The
- * scheduler steps through any other, and its `stop` is then the WORD_REPORT. The test may have no steps, when
- * those before the loop and the body set `stop` ahead; the body may have none too. */
+ * A loop with a `stop` or a body, and no LOOP or RESIZE inside, is `on_device`: a backend runs many passes of
+ * it as one task. The scheduler steps through any other, and its `stop` is then the WORD_REPORT. The test may
+ * have no steps, when those before the loop and the body set `stop` ahead; the body may have none too. */
 struct loop_step {
     int64_t passes;
     int n_test, n_body;

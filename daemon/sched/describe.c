@@ -19,11 +19,12 @@ static void explain_step(struct engine *engine, const struct run *run, int index
     static const struct step_choice stepping = {
         "host",
         "the loop holds another loop or a sparse pattern that changes, so each pass is sent by itself"};
+    static const struct step_choice skipping = {"host", "nothing that the loop computes is used"};
     const struct step *step = &run->plan->steps[index];
     if (step->kind == STEP_RESIZE)
         *choice = resizing;
     else if (step->kind == STEP_LOOP && !step->loop.on_device)
-        *choice = stepping;
+        *choice = step->loop.n_body ? stepping : skipping;
     else
         engine->backend->explain(engine->backend, run, index, choice);
 }

@@ -141,12 +141,9 @@ static hm_status enter_loop(struct batch *batch, struct error *err)
     int step = batch->next_step;
     const struct loop_step *loop = &batch->cached->plan->steps[step].loop;
     bool light = work_is_light(work_of_steps(batch, step, loop_end(batch->cached->plan, step)));
-    bool does_nothing = loop->stop == NO_WORD && loop->n_body == 0;
-    batch->loops[batch->n_loops++] = (struct open_loop){.step = step,
-                                                        .testing = true,
-                                                        .passes = does_nothing ? max64(loop->passes, 0) : 0,
-                                                        .slice = light ? FIRST_SLICE_PASSES : 1};
-    if (loop->passes <= 0 || does_nothing)
+    batch->loops[batch->n_loops++] =
+        (struct open_loop){.step = step, .testing = true, .slice = light ? FIRST_SLICE_PASSES : 1};
+    if (loop->passes <= 0)
         leave_loop(batch, false);
     else if (!loop->on_device)
         batch->next_step++;

@@ -97,9 +97,13 @@ def test_a_counted_loop_makes_every_pass_once(daemon, lines):
             daemon.wait_for_kernels()
 
 
-def test_a_loop_whose_work_nothing_uses_ends_at_once(daemon):
-    reply = daemon.job("x = ones(9); repeat 1000000000000 { x = x + 1 }\nones(1)")
-    assert [(loop["passes"], loop["converged"]) for loop in reply.json["loops"]] == [(10**12, False)]
+@pytest.mark.parametrize("body", ["x = x + 1", "repeat 1000000000000 { x = x + 1 }"])
+def test_a_loop_whose_work_nothing_uses_ends_at_once(daemon, body):
+    program = f"x = ones(9); repeat 1000000000000 {{ {body} }}\nones(1)"
+    loops = daemon.job(program).json["loops"]
+    assert [(loop["passes"], loop["converged"]) for loop in loops] == [(10**12, False)]
+    whys = [step["why"] for step in daemon.job(program, explain=True).json["steps"]]
+    assert "nothing that the loop computes is used" in whys
 
 
 def test_a_loop_leaves_its_operands_alone_and_stores_once(daemon):

@@ -160,6 +160,7 @@ static void emit_loop(struct emitter *em, const struct node *end)
     emit_sequence(em, scope->sequence);
     extent->last = plan->n_steps - 1;
     loop.n_body = extent->last - extent->first - loop.n_test;
+    loop.on_device &= scope->stop || loop.n_body;
     plan->steps[extent->first].loop = loop;
     em->loop = extent->outer;
 }

@@ -366,7 +366,7 @@ static void check_loop(struct walk *walk, int at)
     PROMISE(walk->depth ? loop->number == -1 : loop->number >= 0 && loop->number < walk->plan->n_loops);
     for (int step = at + 1; step < end; step++)
         needs_host |= walk->plan->steps[step].kind >= STEP_RESIZE;
-    PROMISE(loop->on_device == !needs_host);
+    PROMISE(loop->on_device == (!needs_host && (loop->stop != NO_WORD || loop->n_body > 0)));
     for (int pass = ++walk->depth > DEEPEST_REPEATED_LOOP; pass < 2; pass++) {
         check_steps(walk, at + 1, body);
         if (loop->stop != NO_WORD)
