@@ -255,8 +255,8 @@ cudaError_t launch_jobs(const small_gemm &gemm, const small_shape &shape, cudaSt
     for (int job = 0; job < gemm.n_jobs; job++)
         arguments.jobs[job] = gemm.jobs[job];
     dim3 grid(tiles(shape.b), tiles(shape.a), (unsigned)divide_up(gemm.n_jobs, shape.jobs_per_block));
-    return launch_overlapping((const void *)small_gemm_kernel<T, CAPACITY>, grid, THREADS, &arguments,
-                              shared_bytes(shape), stream, gemm.early_blocks);
+    return launch_kernel(small_gemm_kernel<T, CAPACITY>, grid, shared_bytes(shape), stream, arguments,
+                         gemm.early_blocks);
 }
 
 template <class T, int... CAPACITY> cudaError_t allow_shared_memory()

@@ -226,7 +226,8 @@ DEVICE_FN void pass_orders_on(const linger_arguments &in)
     }
     if (threadIdx.x == 0) {
         in.state->passed_on = passed_on;
-        *(volatile u32 *)&in.state->ending = *(volatile u32 *)&in.mail->ending = in.stamp;
+        *(volatile u32 *)&in.mail->ending = in.stamp;
+        *(volatile u32 *)&in.state->ending = in.stamp;
     }
 }
 

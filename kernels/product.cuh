@@ -3,6 +3,7 @@
 #define KERNELS_PRODUCT_CUH
 
 #include "base/common.h"
+#include "kernels/overlap.h"
 #include "kernels/product.h"
 #include "kernels/scalar.h"
 
@@ -164,10 +165,10 @@ static inline int log2_up(int64_t value)
 
 template <class Arguments>
 static cudaError_t launch_kernel(void (*kernel)(Arguments), dim3 grid, size_t shared_bytes,
-                                 cudaStream_t stream, const Arguments &arguments)
+                                 cudaStream_t stream, const Arguments &arguments, int early_blocks = 0)
 {
-    void *pointers[] = {(void *)&arguments};
-    return cudaLaunchKernel(kernel, grid, dim3(THREADS), pointers, shared_bytes, stream);
+    return launch_overlapping((const void *)kernel, grid, THREADS, &arguments, shared_bytes, stream,
+                              early_blocks);
 }
 
 /* Asking about a kernel makes the runtime load it. */
