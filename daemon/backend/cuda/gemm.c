@@ -173,17 +173,47 @@ static enum gemm_method method_for_shape(const struct gemm_step *gemm)
     return vectors <= FEW_VECTORS || gemm->k >= vectors * DEPTH_PER_VECTOR ? GEMM_SKINNY : GEMM_GENERAL;
 }
 
+/* The skinny kernel's time grows with the vectors, and cuBLAS's hardly does, above all where it has tensor
+ * cores. Past this many, cuBLAS wins in bench_products. */
+static int64_t break_even_vectors(hm_dtype dtype, bool vectors_on_left)
+{
+    if (dtype == HM_FLOAT32)
+        return vectors_on_left ? SKINNY_VECTORS : SKINNY_VECTORS / 2;
+    return dtype_is_half(dtype) && vectors_on_left ? 1 : 2;
+}
+
+static bool library_wins_batch(const struct matmul *all, bool wins_each)
+{
+    if (all->a.batch_stride) {
+        int64_t matrix_bytes = all->m * all->k * (int64_t)dtype_size(all->dtype);
+        return wins_each || (all->batch > FEW_PASSES && matrix_bytes < LARGE_MATRIX_BYTES);
+    }
+    int64_t vectors = all->batch * all->n;
+    /* Merged, the jobs' vectors are the rows of one matrix. */
+    if (all->dtype != HM_FLOAT32 && gemm_general_merged(all).batch == 1)
+        return vectors > break_even_vectors(all->dtype, true);
+    return vectors > FEW_PASSES * skinny_gemm_width(all->dtype);
+}
+
 enum gemm_method gemm_choose(const struct launch *launch)
 {
-    enum gemm_method method = method_for_shape(&launch->step->gemm);
-    struct matmul all;
-    if (method != GEMM_SKINNY || launch->n_jobs <= FEW_PASSES || !batch_jobs(launch, &all) ||
-        dtype_is_integer(all.dtype))
+    const struct gemm_step *gemm = &launch->step->gemm;
+    hm_dtype dtype = gemm->c.dtype;
+    enum gemm_method method = method_for_shape(gemm);
+    if (method != GEMM_SKINNY || dtype_is_integer(dtype))
         return method;
+
+    int64_t vectors = min64(gemm->m, gemm->n);
+    bool wins_each = vectors > break_even_vectors(dtype, gemm->n > gemm->m);
+    bool gains_by_sharing =
+        launch->n_jobs > 1 && !launch->plan->deterministic && 2 * vectors < skinny_gemm_width(dtype);
+    if (wins_each && !gains_by_sharing)
+        return GEMM_GENERAL;
+    struct matmul all;
+    if (!batch_jobs(launch, &all))
+        return GEMM_SKINNY;
     all = upright(all);
-    if (all.a.batch_stride == 0)
-        return all.batch * all.n > FEW_PASSES * skinny_gemm_width(all.dtype) ? GEMM_GENERAL : GEMM_SKINNY;
-    return all.m * all.k * (int64_t)dtype_size(all.dtype) < LARGE_MATRIX_BYTES ? GEMM_GENERAL : GEMM_SKINNY;
+    return library_wins_batch(&all, wins_each) ? GEMM_GENERAL : GEMM_SKINNY;
 }
 
 hm_status gemm_launch(struct launch *launch, enum gemm_method method, struct error *err)
@@ -216,7 +246,7 @@ static hm_status launch_step(struct launch *launch, struct error *err)
 static void explain(const struct launch *launch, struct step_choice *choice)
 {
     const struct gemm_step *gemm = &launch->step->gemm;
-    enum gemm_method method = method_for_shape(gemm);
+    enum gemm_method method = gemm_choose(launch);
     const char *kernel = gemm->batch > 1 ? "cuBLAS batched GEMM" : "cuBLAS GEMM";
     const char *why = "too large for the small and skinny kernels";
     if (method == GEMM_SMALL) {
@@ -230,6 +260,8 @@ static void explain(const struct launch *launch, struct step_choice *choice)
     } else if (dtype_is_integer(gemm->c.dtype)) {
         kernel = "integer_gemm";
         why = "cuBLAS has no products of this dtype";
+    } else if (method_for_shape(gemm) == GEMM_SKINNY) {
+        why = "with so many vectors of this dtype, it is faster than the skinny kernel";
     } else if (launch->plan->tf32 && gemm->c.dtype == HM_FLOAT32) {
         why = "the job allows TF32, which the tensor cores take";
     } else if (gemm->batch > 1) {

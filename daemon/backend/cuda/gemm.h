@@ -22,6 +22,9 @@ int64_t gemm_skinny_scratch_bytes(const struct launch *launch);
 
 /* One call of cuBLAS or of the integer kernel. Each view, c too, is row-major or column-major. */
 hm_status gemm_general(const struct lane *lane, const struct matmul *product, bool tf32, struct error *err);
+/* The product as that call sees it: a batch with one operand in common becomes one item, if its layout
+ * allows. */
+struct matmul gemm_general_merged(const struct matmul *product);
 hm_status gemm_general_warm(const struct lane *lane, void *zeros, struct error *err);
 
 /* A view as the libraries want it described. */

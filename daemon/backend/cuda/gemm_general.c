@@ -75,13 +75,19 @@ static hm_status call_cublas(cublasHandle_t cublas, const struct matmul *p, bool
     return check_cublas(code, "multiplying matrices", err);
 }
 
-hm_status gemm_general(const struct lane *lane, const struct matmul *product, bool tf32, struct error *err)
+struct matmul gemm_general_merged(const struct matmul *product)
 {
     /* A shared a merges as the b of the transposed product. */
     struct matmul turned = matmul_transposed(product);
     merge_batch(&turned);
     struct matmul merged = matmul_transposed(&turned);
     merge_batch(&merged);
+    return merged;
+}
+
+hm_status gemm_general(const struct lane *lane, const struct matmul *product, bool tf32, struct error *err)
+{
+    struct matmul merged = gemm_general_merged(product);
     if (!blas_layout_of(&merged.c, merged.m, merged.n).row_major)
         merged = matmul_transposed(&merged);
     if (dtype_is_integer(merged.dtype))

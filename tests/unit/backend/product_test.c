@@ -94,6 +94,16 @@ TEST_EACH(a_batch_of_products_may_share_an_operand, 18)
     rig_check_and_free(rig);
 }
 
+/* Three columns each do not merge into one product, so on a GPU they fill a pass of the skinny kernel. */
+TEST_EACH(jobs_with_a_few_vectors_may_share_a_matrix, 12)
+{
+    struct rig *rig = rig_new(_i, 3);
+    struct gemm_step *gemm =
+        add_gemm(rig, all_dtypes[1 + _i / 2], (struct sizes){1, 200, 3, 300}, _i % 2, 0, FILL_SMALL);
+    rig->arrays[gemm->a.word].shared = true;
+    rig_check_and_free(rig);
+}
+
 TEST_EACH(a_small_product_may_use_mapped_memory, 6)
 {
     struct rig *rig = rig_new(_i, 1 + _i % 2);

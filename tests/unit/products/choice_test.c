@@ -41,6 +41,38 @@ TEST(many_vectors_become_one_library_call_unless_results_must_repeat)
     ck_assert_int_eq(dense_method(HM_INT32, 1, 3000, 3000, MAX_JOBS, false), GEMM_SKINNY);
 }
 
+TEST(the_library_takes_fewer_vectors_where_it_has_tensor_cores)
+{
+    static const struct {
+        hm_dtype dtype;
+        int most_on_left, most_on_right, most_jobs;
+    } limits[] = {
+        {HM_FLOAT16, 1, 2, 1}, {HM_BFLOAT16, 1, 2, 1}, {HM_FLOAT32, 16, 8, 32}, {HM_FLOAT64, 2, 2, 2}};
+    for (size_t i = 0; i < 2 * COUNT_OF(limits); i++) {
+        int more = (int)i % 2;
+        hm_dtype dtype = limits[i / 2].dtype;
+        enum gemm_method method = more ? GEMM_GENERAL : GEMM_SKINNY;
+        ck_assert_int_eq(dense_method(dtype, limits[i / 2].most_on_left + more, 3000, 3000, 1, false),
+                         method);
+        ck_assert_int_eq(dense_method(dtype, 3000, 3000, limits[i / 2].most_on_right + more, 1, false),
+                         method);
+        ck_assert_int_eq(dense_method(dtype, 1, 3000, 3000, limits[i / 2].most_jobs + more, false), method);
+    }
+}
+
+TEST(jobs_that_do_not_merge_share_skinny_passes_if_many_fit_in_one)
+{
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 2, 3000, 3000, 4, false), GEMM_SKINNY);
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 4, 3000, 3000, 2, false), GEMM_GENERAL);
+}
+
+TEST(results_that_must_repeat_get_one_method_in_any_batch)
+{
+    for (int vectors = 1; vectors <= 8; vectors++)
+        ck_assert_int_eq(dense_method(HM_FLOAT16, vectors, 1000, 1000, 5, true),
+                         dense_method(HM_FLOAT16, vectors, 1000, 1000, 1, true));
+}
+
 TEST(a_side_of_one_still_gets_a_legal_leading_dimension)
 {
     struct matrix_view unit_strides = {.row_stride = 1, .column_stride = 1};
