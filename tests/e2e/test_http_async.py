@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -155,16 +156,16 @@ def test_a_job_answers_to_its_owner_alone(start_daemon):
     daemon.request("DELETE", pending).ok()
 
 
-def test_the_list_has_the_callers_own_jobs_oldest_first(start_daemon):
+def test_the_list_has_the_callers_own_jobs_newest_first(start_daemon):
     daemon = start_daemon(users=["ann", "bob"])
     ann, bob = daemon.connect(user="ann"), daemon.connect(user="bob")
     assert listed(ann) == ([], 0)
     done, others, failed = finish(ann, "1"), finish(bob, "2"), finish(ann, "missing")
     pending = submit(ann, ENDLESS)
-    assert listed(ann) == ([(done, "done"), (failed, "failed"), (pending, "pending")], 3)
+    assert listed(ann) == ([(pending, "pending"), (failed, "failed"), (done, "done")], 3)
     for path in (done, pending):
         ann.request("DELETE", path).ok()
-    assert listed(ann) == ([(failed, "failed"), (pending, "cancelled")], 2)
+    assert listed(ann) == ([(pending, "cancelled"), (failed, "failed")], 2)
     assert listed(bob) == ([(others, "done")], 1)
     bob.request("DELETE", others).ok()
     assert listed(bob) == ([], 0)
@@ -174,7 +175,22 @@ def test_a_long_list_is_cut_and_says_how_long_it_is(start_daemon):
     daemon = start_daemon()
     paths = [submit(daemon, "1") for _ in range(502)]
     jobs, total = listed(daemon)
-    assert ([path for path, _ in jobs], total) == (paths[:500], 502)
+    assert ([path for path, _ in jobs], total) == (paths[::-1][:500], 502)
+
+
+def test_a_job_that_is_being_refused_is_never_listed(start_daemon):
+    daemon = start_daemon("--max-queued-jobs", 1)
+    blocker = submit(daemon, ENDLESS)
+
+    def statuses_of_posts():
+        with daemon.connect() as client:
+            return {post(client, "1").status for _ in range(300)}
+
+    with ThreadPoolExecutor() as pool:
+        senders = [pool.submit(statuses_of_posts) for _ in range(4)]
+        while not all(sender.done() for sender in senders):
+            assert listed(daemon) == ([(blocker, "pending")], 1)
+    assert [sender.result() for sender in senders] == [{429}] * 4
 
 
 def test_an_async_job_has_a_time_limit_of_its_own(start_daemon):

@@ -14,7 +14,9 @@
 /* A user who has jobs. */
 struct async_owner {
     char user[MAX_USER_NAME + 1];
-    struct async_job *jobs; /* by id, and oldest first */
+    struct async_job *jobs;     /* by id */
+    struct async_job *accepted; /* newest first */
+    int64_t n_accepted;
     UT_hash_handle hh;
 };
 
@@ -22,10 +24,12 @@ struct async_job {
     struct exchange exchange; /* its own, with no connection */
     char id[ASYNC_ID_SIZE], user[MAX_USER_NAME + 1];
     bool has_ended;
+    bool is_accepted; /* until then only its sender's exchange may find it, or forget it */
     int references; /* the table's, and each exchange's that speaks of it: a result may be forgotten while it
                        is being sent */
     struct waiter *waiters;
     uv_timer_t expiry;
+    struct async_job *prev, *next;
     UT_hash_handle hh;
 };
 
@@ -63,12 +67,6 @@ static struct async_owner *find_owner(const struct service *service, const char 
     return owner;
 }
 
-static struct async_job *jobs_of_caller(const struct exchange *exchange)
-{
-    struct async_owner *owner = find_owner(exchange->service, exchange->user);
-    return owner ? owner->jobs : NULL;
-}
-
 /* NULL if memory is short. */
 static struct async_owner *open_owner(struct service *service, const char *user)
 {
@@ -103,9 +101,21 @@ static bool enrol(struct service *service, struct async_job *job)
     return job->hh.tbl != NULL;
 }
 
+static void mark_accepted(struct service *service, struct async_job *job)
+{
+    struct async_owner *owner = find_owner(service, job->user);
+    job->is_accepted = true;
+    DL_PREPEND(owner->accepted, job);
+    owner->n_accepted++;
+}
+
 static void strike_off(struct service *service, struct async_job *job)
 {
     struct async_owner *owner = find_owner(service, job->user);
+    if (job->is_accepted) {
+        DL_DELETE(owner->accepted, job);
+        owner->n_accepted--;
+    }
     HASH_DEL(owner->jobs, job);
     close_owner_if_idle(service, owner);
     service->async_known--;
@@ -143,6 +153,12 @@ static void forget(struct async_job *job)
 static void on_expiry(uv_timer_t *expiry)
 {
     forget(expiry->data);
+}
+
+static void expire_if_over(struct async_job *job)
+{
+    if (job->is_accepted && job->has_ended)
+        start_timer(&job->expiry, on_expiry, job->exchange.service->limits->async_keep_ms);
 }
 
 void async_forget_all(struct service *service)
@@ -217,7 +233,7 @@ static void on_ended(struct exchange *own)
     job->has_ended = true;
     own->service->async_pending--;
     payload_keep_reply(own);
-    start_timer(&job->expiry, on_expiry, own->service->limits->async_keep_ms);
+    expire_if_over(job);
     struct waiter *waiter, *next;
     DL_FOREACH_SAFE(job->waiters, waiter, next)
         end_wait(&waiter->timer);
@@ -265,6 +281,9 @@ static void on_submitted(struct exchange *exchange)
         exchange->error = job->exchange.error;
         forget(job);
         async_let_go(exchange);
+    } else {
+        mark_accepted(exchange->service, job);
+        expire_if_over(job);
     }
     exchange_finish(exchange);
 }
@@ -303,22 +322,25 @@ hm_status async_list(struct exchange *exchange, struct error *err)
 {
     (void)err;
     struct blob *out = exchange->response.json;
-    const struct async_job *jobs = jobs_of_caller(exchange), *job = jobs;
+    const struct async_owner *owner = find_owner(exchange->service, exchange->user);
+    const struct async_job *job = owner ? owner->accepted : NULL;
     blob_puts(out, "{\"jobs\":[");
-    for (int i = 0; job && i < MOST_LISTED; i++, job = job->hh.next) {
+    for (int i = 0; job && i < MOST_LISTED; i++, job = job->next) {
         blob_puts(out, i ? "," : "");
         async_write_heading(out, job, async_state(job));
         blob_puts(out, "}");
     }
-    blob_printf(out, "],\"total\":%u}\n", HASH_COUNT(jobs));
+    blob_printf(out, "],\"total\":%" PRId64 "}\n", owner ? owner->n_accepted : 0);
     return HM_OK;
 }
 
 static hm_status find_job(struct exchange *exchange, struct error *err)
 {
-    struct async_job *jobs = jobs_of_caller(exchange), *job;
-    HASH_FIND_STR(jobs, exchange->name, job);
-    if (!job)
+    struct async_owner *owner = find_owner(exchange->service, exchange->user);
+    struct async_job *job = NULL;
+    if (owner)
+        HASH_FIND_STR(owner->jobs, exchange->name, job);
+    if (!job || !job->is_accepted)
         return fail(
             err, HM_NOT_FOUND,
             "you have no job with this id: a result goes when it is deleted, when the daemon stops, or "

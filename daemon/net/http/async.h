@@ -11,7 +11,7 @@ hm_status async_submit(struct exchange *exchange, struct error *err);
 hm_status async_fetch(struct exchange *exchange, struct error *err);
 /* Cancels a pending job and waits for its end; forgets a finished one. */
 hm_status async_delete(struct exchange *exchange, struct error *err);
-/* A route's `answer`: the caller's oldest jobs. */
+/* A route's `answer`: the caller's newest jobs. */
 hm_status async_list(struct exchange *exchange, struct error *err);
 
 /* From the pool too, for a job that has ended. */
