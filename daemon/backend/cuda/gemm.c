@@ -174,25 +174,29 @@ static enum gemm_method method_for_shape(const struct gemm_step *gemm)
 }
 
 /* The skinny kernel's time grows with the vectors, and cuBLAS's hardly does, above all where it has tensor
- * cores. Past this many, cuBLAS wins in bench_products. */
-static int64_t break_even_vectors(hm_dtype dtype, bool vectors_on_left)
+ * cores. The limits are from bench_products, for matrices that are neither small nor narrow. */
+static bool library_wins_pass(const struct gemm_step *gemm, int64_t vectors, bool vectors_on_left)
 {
+    enum { SHORTEST_SIDE = 100, FEWEST_VALUES = 512 * 512 };
+    hm_dtype dtype = gemm->c.dtype;
+    int64_t rows = max64(gemm->m, gemm->n);
+    if (min64(rows, gemm->k) < SHORTEST_SIDE || rows * gemm->k < FEWEST_VALUES)
+        return false;
     if (dtype == HM_FLOAT32)
-        return vectors_on_left ? SKINNY_VECTORS : SKINNY_VECTORS / 2;
-    return dtype_is_half(dtype) && vectors_on_left ? 1 : 2;
+        return vectors > (vectors_on_left ? FEW_PASSES * SKINNY_VECTORS : SKINNY_VECTORS / 2);
+    return vectors > (dtype_is_half(dtype) && vectors_on_left ? 1 : 2);
 }
 
-static bool library_wins_batch(const struct matmul *all, bool wins_each)
+static bool library_wins_batch(const struct gemm_step *gemm, const struct matmul *all, bool wins_each)
 {
     if (all->a.batch_stride) {
         int64_t matrix_bytes = all->m * all->k * (int64_t)dtype_size(all->dtype);
         return wins_each || (all->batch > FEW_PASSES && matrix_bytes < LARGE_MATRIX_BYTES);
     }
     int64_t vectors = all->batch * all->n;
-    /* Merged, the jobs' vectors are the rows of one matrix. */
-    if (all->dtype != HM_FLOAT32 && gemm_general_merged(all).batch == 1)
-        return vectors > break_even_vectors(all->dtype, true);
-    return vectors > FEW_PASSES * skinny_gemm_width(all->dtype);
+    /* Once merged, the jobs' vectors are rows, as they are on the left. */
+    return vectors > FEW_PASSES * skinny_gemm_width(all->dtype) ||
+           (gemm_general_merged(all).batch == 1 && library_wins_pass(gemm, vectors, true));
 }
 
 enum gemm_method gemm_choose(const struct launch *launch)
@@ -204,7 +208,7 @@ enum gemm_method gemm_choose(const struct launch *launch)
         return method;
 
     int64_t vectors = min64(gemm->m, gemm->n);
-    bool wins_each = vectors > break_even_vectors(dtype, gemm->n > gemm->m);
+    bool wins_each = library_wins_pass(gemm, vectors, gemm->n > gemm->m);
     bool gains_by_sharing =
         launch->n_jobs > 1 && !launch->plan->deterministic && 2 * vectors < skinny_gemm_width(dtype);
     if (wins_each && !gains_by_sharing)
@@ -213,7 +217,7 @@ enum gemm_method gemm_choose(const struct launch *launch)
     if (!batch_jobs(launch, &all))
         return GEMM_SKINNY;
     all = upright(all);
-    return library_wins_batch(&all, wins_each) ? GEMM_GENERAL : GEMM_SKINNY;
+    return library_wins_batch(gemm, &all, wins_each) ? GEMM_GENERAL : GEMM_SKINNY;
 }
 
 hm_status gemm_launch(struct launch *launch, enum gemm_method method, struct error *err)

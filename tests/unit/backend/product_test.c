@@ -94,13 +94,16 @@ TEST_EACH(a_batch_of_products_may_share_an_operand, 18)
     rig_check_and_free(rig);
 }
 
-/* Three columns each do not merge into one product, so on a GPU they fill a pass of the skinny kernel. */
-TEST_EACH(jobs_with_a_few_vectors_may_share_a_matrix, 12)
+/* On a GPU, lone rows can merge into one product, and columns in threes fill a pass of the skinny kernel. */
+TEST_EACH(jobs_with_a_few_vectors_may_share_a_large_matrix, 12)
 {
     struct rig *rig = rig_new(_i, 3);
+    bool on_left = _i % 2;
+    int traits = (int)random_below(4);
+    struct sizes sizes = on_left ? (struct sizes){1, 1, 700, 513} : (struct sizes){1, 130, 3, 2100};
     struct gemm_step *gemm =
-        add_gemm(rig, all_dtypes[1 + _i / 2], (struct sizes){1, 200, 3, 300}, _i % 2, 0, FILL_SMALL);
-    rig->arrays[gemm->a.word].shared = true;
+        add_gemm(rig, all_dtypes[1 + _i / 2], sizes, on_left ? 0 : traits, on_left ? traits : 0, FILL_SMALL);
+    rig->arrays[on_left ? gemm->b.word : gemm->a.word].shared = true;
     rig_check_and_free(rig);
 }
 

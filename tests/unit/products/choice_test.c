@@ -60,6 +60,13 @@ TEST(the_library_takes_fewer_vectors_where_it_has_tensor_cores)
     }
 }
 
+TEST(small_and_narrow_matrices_stay_with_the_skinny_kernel)
+{
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 8, 300, 300, 1, false), GEMM_SKINNY);
+    ck_assert_int_eq(dense_method(HM_FLOAT64, 1000000, 3, 3, 1, false), GEMM_SKINNY);
+    ck_assert_int_eq(dense_method(HM_FLOAT64, 8, 1000000, 8, 1, false), GEMM_SKINNY);
+}
+
 TEST(jobs_that_do_not_merge_share_skinny_passes_if_many_fit_in_one)
 {
     ck_assert_int_eq(dense_method(HM_FLOAT16, 2, 3000, 3000, 4, false), GEMM_SKINNY);
