@@ -109,8 +109,9 @@ static void print_summary(const struct board *board)
         n += count;
     }
     qsort(samples, n, sizeof *samples, compare_floats);
+    float median = (samples[(n - 1) / 2] + samples[n / 2]) / 2; /* as the peers take it: n may be 2 */
     printf("{\"jobs_per_s\": %.3f, \"median_us\": %.2f, \"p99_us\": %.2f, \"worst_us\": %.2f}\n",
-           (double)jobs * 1e9 / (double)(end_ns - board->start_ns), samples[n / 2], samples[n * 99 / 100],
+           (double)jobs * 1e9 / (double)(end_ns - board->start_ns), median, samples[n * 99 / 100],
            samples[n - 1]);
     free(samples);
 }
