@@ -6,7 +6,7 @@ from harness import DTYPES
 # (m, k, n): around the limits of the small, the skinny and the library's kernels.
 SIZES = [(1, 1, 1), (4, 4, 4), (3, 17, 5), (64, 64, 64), (127, 128, 65), (128, 129, 128), (200, 70, 300)]
 SIZES += [(1, 700, 513), (513, 700, 1), (5, 1030, 260), (260, 1030, 7), (5003, 9, 1), (2, 40001, 1)]
-SIZES += [(2, 700, 513), (513, 700, 2), (520, 510, 12)]
+SIZES += [(2, 400, 512), (512, 400, 8), (513, 700, 2)]
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 

@@ -173,51 +173,44 @@ static enum gemm_method method_for_shape(const struct gemm_step *gemm)
     return vectors <= FEW_VECTORS || gemm->k >= vectors * DEPTH_PER_VECTOR ? GEMM_SKINNY : GEMM_GENERAL;
 }
 
-/* The skinny kernel's time grows with the vectors, and cuBLAS's hardly does, above all where it has tensor
- * cores. The limits are from bench_products, for matrices that are neither small nor narrow. */
-static bool library_wins_pass(const struct gemm_step *gemm, int64_t vectors, bool vectors_on_left)
+/* For half types, the skinny kernel's time grows with the vectors and cuBLAS's does not. But cuBLAS is only
+ * fast where every line starts on 16 bytes, and only known to be for a matrix that is not small or deep. */
+static bool suits_tensor_cores(const struct gemm_step *gemm, struct matmul product)
 {
-    enum { SHORTEST_SIDE = 100, FEWEST_VALUES = 512 * 512 };
-    hm_dtype dtype = gemm->c.dtype;
-    int64_t rows = max64(gemm->m, gemm->n);
-    if (min64(rows, gemm->k) < SHORTEST_SIDE || rows * gemm->k < FEWEST_VALUES)
+    enum { PACK = 8, SHORTEST_SIDE = 384, MOST_DEPTH_PER_ROW = 4 };
+    int64_t rows = max64(product.m, product.n);
+    if (!dtype_is_half(product.dtype) || product.batch > 1 || min64(product.m, product.n) == 1 ||
+        min64(rows, product.k) < SHORTEST_SIDE || product.k > MOST_DEPTH_PER_ROW * rows)
         return false;
-    if (dtype == HM_FLOAT32)
-        return vectors > (vectors_on_left ? FEW_PASSES * SKINNY_VECTORS : SKINNY_VECTORS / 2);
-    return vectors > (dtype_is_half(dtype) && vectors_on_left ? 1 : 2);
+    int64_t steps = rows | product.k | gemm->a.offset | gemm->b.offset |
+                    blas_layout_of(&product.a, product.m, product.k).leading |
+                    blas_layout_of(&product.b, product.k, product.n).leading |
+                    blas_layout_of(&product.c, product.m, product.n).leading;
+    return steps % PACK == 0;
 }
 
-static bool library_wins_batch(const struct gemm_step *gemm, const struct matmul *all, bool wins_each)
+static bool library_wins_batch(const struct launch *launch)
 {
-    if (all->a.batch_stride) {
-        int64_t matrix_bytes = all->m * all->k * (int64_t)dtype_size(all->dtype);
-        return wins_each || (all->batch > FEW_PASSES && matrix_bytes < LARGE_MATRIX_BYTES);
-    }
-    int64_t vectors = all->batch * all->n;
-    /* Once merged, the jobs' vectors are rows, as they are on the left. */
-    return vectors > FEW_PASSES * skinny_gemm_width(all->dtype) ||
-           (gemm_general_merged(all).batch == 1 && library_wins_pass(gemm, vectors, true));
+    struct matmul all;
+    if (!batch_jobs(launch, &all) || dtype_is_integer(all.dtype))
+        return false;
+    if (suits_tensor_cores(&launch->step->gemm, gemm_general_merged(&all)))
+        return true;
+    all = upright(all);
+    if (all.a.batch_stride == 0)
+        return all.batch * all.n > FEW_PASSES * skinny_gemm_width(all.dtype);
+    return all.batch > FEW_PASSES && all.m * all.k * (int64_t)dtype_size(all.dtype) < LARGE_MATRIX_BYTES;
 }
 
 enum gemm_method gemm_choose(const struct launch *launch)
 {
     const struct gemm_step *gemm = &launch->step->gemm;
-    hm_dtype dtype = gemm->c.dtype;
     enum gemm_method method = method_for_shape(gemm);
-    if (method != GEMM_SKINNY || dtype_is_integer(dtype))
+    if (method != GEMM_SKINNY)
         return method;
-
-    int64_t vectors = min64(gemm->m, gemm->n);
-    bool wins_each = library_wins_pass(gemm, vectors, gemm->n > gemm->m);
-    bool gains_by_sharing =
-        launch->n_jobs > 1 && !launch->plan->deterministic && 2 * vectors < skinny_gemm_width(dtype);
-    if (wins_each && !gains_by_sharing)
-        return GEMM_GENERAL;
-    struct matmul all;
-    if (!batch_jobs(launch, &all))
-        return GEMM_SKINNY;
-    all = upright(all);
-    return library_wins_batch(gemm, &all, wins_each) ? GEMM_GENERAL : GEMM_SKINNY;
+    bool alone = launch->n_jobs == 1 || launch->plan->deterministic;
+    return (alone ? suits_tensor_cores(gemm, shape_of(gemm)) : library_wins_batch(launch)) ? GEMM_GENERAL
+                                                                                           : GEMM_SKINNY;
 }
 
 hm_status gemm_launch(struct launch *launch, enum gemm_method method, struct error *err)
@@ -265,7 +258,7 @@ static void explain(const struct launch *launch, struct step_choice *choice)
         kernel = "integer_gemm";
         why = "cuBLAS has no products of this dtype";
     } else if (method_for_shape(gemm) == GEMM_SKINNY) {
-        why = "with so many vectors of this dtype, it is faster than the skinny kernel";
+        why = "the tensor cores take several vectors of this dtype as fast as one";
     } else if (launch->plan->tf32 && gemm->c.dtype == HM_FLOAT32) {
         why = "the job allows TF32, which the tensor cores take";
     } else if (gemm->batch > 1) {

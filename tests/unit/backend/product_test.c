@@ -99,8 +99,8 @@ TEST_EACH(jobs_with_a_few_vectors_may_share_a_large_matrix, 12)
 {
     struct rig *rig = rig_new(_i, 3);
     bool on_left = _i % 2;
-    int traits = (int)random_below(4);
-    struct sizes sizes = on_left ? (struct sizes){1, 1, 700, 513} : (struct sizes){1, 130, 3, 2100};
+    int traits = (int)random_below(on_left ? 2 : 4);
+    struct sizes sizes = on_left ? (struct sizes){1, 1, 704, 512} : (struct sizes){1, 130, 3, 2100};
     struct gemm_step *gemm =
         add_gemm(rig, all_dtypes[1 + _i / 2], sizes, on_left ? 0 : traits, on_left ? traits : 0, FILL_SMALL);
     rig->arrays[on_left ? gemm->b.word : gemm->a.word].shared = true;

@@ -41,36 +41,21 @@ TEST(many_vectors_become_one_library_call_unless_results_must_repeat)
     ck_assert_int_eq(dense_method(HM_INT32, 1, 3000, 3000, MAX_JOBS, false), GEMM_SKINNY);
 }
 
-TEST(the_library_takes_fewer_vectors_where_it_has_tensor_cores)
+TEST(several_vectors_of_a_half_type_go_to_the_library)
 {
-    static const struct {
-        hm_dtype dtype;
-        int most_on_left, most_on_right, most_jobs;
-    } limits[] = {
-        {HM_FLOAT16, 1, 2, 1}, {HM_BFLOAT16, 1, 2, 1}, {HM_FLOAT32, 16, 8, 32}, {HM_FLOAT64, 2, 2, 2}};
-    for (size_t i = 0; i < 2 * COUNT_OF(limits); i++) {
-        int more = (int)i % 2;
-        hm_dtype dtype = limits[i / 2].dtype;
-        enum gemm_method method = more ? GEMM_GENERAL : GEMM_SKINNY;
-        ck_assert_int_eq(dense_method(dtype, limits[i / 2].most_on_left + more, 3000, 3000, 1, false),
-                         method);
-        ck_assert_int_eq(dense_method(dtype, 3000, 3000, limits[i / 2].most_on_right + more, 1, false),
-                         method);
-        ck_assert_int_eq(dense_method(dtype, 1, 3000, 3000, limits[i / 2].most_jobs + more, false), method);
-    }
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 1, 1000, 1000, 1, false), GEMM_SKINNY);
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 2, 1000, 1000, 1, false), GEMM_GENERAL);
+    ck_assert_int_eq(dense_method(HM_BFLOAT16, 1, 1000, 1000, 2, false), GEMM_GENERAL);
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 1000, 1000, 8, 1, false), GEMM_GENERAL);
+    ck_assert_int_eq(dense_method(HM_FLOAT32, 2, 1000, 1000, 1, false), GEMM_SKINNY);
 }
 
-TEST(small_and_narrow_matrices_stay_with_the_skinny_kernel)
+TEST(unaligned_small_and_deep_products_stay_with_the_skinny_kernel)
 {
-    ck_assert_int_eq(dense_method(HM_FLOAT16, 8, 300, 300, 1, false), GEMM_SKINNY);
-    ck_assert_int_eq(dense_method(HM_FLOAT64, 1000000, 3, 3, 1, false), GEMM_SKINNY);
-    ck_assert_int_eq(dense_method(HM_FLOAT64, 8, 1000000, 8, 1, false), GEMM_SKINNY);
-}
-
-TEST(jobs_that_do_not_merge_share_skinny_passes_if_many_fit_in_one)
-{
-    ck_assert_int_eq(dense_method(HM_FLOAT16, 2, 3000, 3000, 4, false), GEMM_SKINNY);
-    ck_assert_int_eq(dense_method(HM_FLOAT16, 4, 3000, 3000, 2, false), GEMM_GENERAL);
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 1000, 1000, 4, 1, false), GEMM_SKINNY);
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 2, 1000, 1001, 1, false), GEMM_SKINNY);
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 8, 256, 256, 1, false), GEMM_SKINNY);
+    ck_assert_int_eq(dense_method(HM_FLOAT16, 8, 100000, 512, 1, false), GEMM_SKINNY);
 }
 
 TEST(results_that_must_repeat_get_one_method_in_any_batch)
