@@ -277,6 +277,27 @@ def test_a_connection_may_find_no_memory_whatever_its_descriptor(faults):
             assert crowd.enter_context(daemon.connect()).eval("1 + 1") == 2
 
 
+def test_a_list_of_async_jobs_is_whole_or_refused(faults):
+    """So many that the reply outgrows its first buffer."""
+    outcomes = set()
+    with faults.start_daemon() as daemon:
+        ids = [daemon.job("1", **{"async": True}).json["id"] for _ in range(100)]
+        wait_until_idle(daemon)
+        for lasting in (False, True):
+            for spared in faults.sweep(1000):
+                try:
+                    with daemon.connect() as client, faults.armed(Fault.MEMORY, spared, lasting):
+                        reply = client.request("GET", "/v1/jobs").ok()
+                    assert [job["id"] for job in reply.json["jobs"]] == ids[::-1]
+                    outcomes.add("whole")
+                except Refusal as refusal:
+                    outcomes.add(refusal.code)
+                except (ConnectionError, http.client.HTTPException):
+                    pass
+                wait_until_idle(daemon)
+    assert outcomes == {"whole", "out_of_memory"}
+
+
 @pytest.mark.parametrize("kind", [Fault.MEMORY, Fault.DISK], ids=lambda kind: kind.name)
 def test_a_start_whose_calls_fail_in_turn_loses_nothing(faults, kind):
     with faults.start_daemon() as daemon:
