@@ -40,10 +40,15 @@ def shared_daemons() -> Iterator[dict[str, Daemon]]:
 
 
 @pytest.fixture
-def daemon(backend: str, shared_daemons: dict[str, Daemon]) -> Iterator[Daemon]:
+def daemon(
+    backend: str, shared_daemons: dict[str, Daemon], tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Daemon]:
     """The daemon that tests share. Each finds it with no name and no job."""
     if backend not in shared_daemons:
-        shared_daemons[backend] = Daemon(backend)
+        folder = tmp_path_factory.getbasetemp()
+        # The workers' folders lie in one, where their daemons share the kernels that they compile.
+        cache = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "kernels"
+        shared_daemons[backend] = Daemon(backend, "--cache-dir", cache)
     shared = shared_daemons[backend]
     yield shared
     try:

@@ -18,6 +18,8 @@ JOBS_AT_ONCE = 6
 MAX_VALUES_AS_JSON = 500
 FAILURES_SHOWN = 6
 JOBS_BEFORE_FUSING = 10
+# Compiling is most of the time that a GPU's tests take. The seed picks which cases get their own kernels.
+CASES_FOR_EACH_COMPILED = 3
 
 
 def describe(given: Any) -> str:
@@ -146,10 +148,12 @@ class Differential(Samples):
         self.check()
         return sum(map(self.is_fused, self.cases)) / len(self.cases)
 
-    def is_fused(self, case: Case) -> bool:
+    def steps_of(self, case: Case) -> Any:
         self.store_operands(case)
-        steps = self.daemon.form_job(case.program, case.host, explain=True).json["steps"]
-        return any(step["kernel"] == "fused" for step in steps)
+        return self.daemon.form_job(case.program, case.host, explain=True, **case.options).json["steps"]
+
+    def is_fused(self, case: Case) -> bool:
+        return any(step["kernel"] == "fused" for step in self.steps_of(case))
 
     def failures(self) -> Iterator[str]:
         passed = []
@@ -159,11 +163,16 @@ class Differential(Samples):
                 yield case.report("on the first run", faults)
             else:
                 passed.append((case, reply))
-        self.daemon.wait_for_kernels()
+        compiled = passed[self.seed % CASES_FOR_EACH_COMPILED :: CASES_FOR_EACH_COMPILED]
+        if self.daemon.backend == "cuda" and compiled:
+            for case, _ in compiled:
+                self.steps_of(case)  # which has their kernels compiled
+            self.daemon.wait_for_kernels()
+            for case, first in compiled:
+                yield from self.rerun_compiled(case, first)
         with ExitStack() as stack:
             clients = [stack.enter_context(self.daemon.connect()) for _ in range(JOBS_AT_ONCE)]
-            for case, first in passed:
-                yield from self.rerun_compiled(case, first)
+            for case, _ in passed:
                 yield from self.rerun_together(case, clients)
 
     def store_operands(self, case: Case) -> None:
@@ -180,12 +189,9 @@ class Differential(Samples):
             raise AssertionError(case.report(f"with the seed {self.seed}", [repr(error)])) from None
 
     def is_all_generated(self, case: Case) -> bool:
-        steps = self.daemon.form_job(case.program, case.host, explain=True).json["steps"]
-        return {step["kind"] for step in steps} <= {"map", "reduce", "upload", "download"}
+        return {step["kind"] for step in self.steps_of(case)} <= {"map", "reduce", "upload", "download"}
 
     def rerun_compiled(self, case: Case, interpreted: Reply) -> Iterator[str]:
-        if self.daemon.backend != "cuda":
-            return
         reply = self.run(case)
         if faults := case.faults(reply):
             yield case.report("compiled", faults)

@@ -133,8 +133,7 @@ TABLES = {
         array_equal(A, A, equal_nan=True); select([mask, A == B], [A, v], 7); select([mask], [A, B])
         select([grid], [A]); choose(mask * 1, [A, B]); choose(weights, [v, w], mode="wrap")
         choose(weights, [v, w]); sinc(A); float_power(A, 2); ediff1d(A); cross(p, u[:3])
-        cross(A[:, :3], p, axisc=0); cross(u, u); cross(T, T[::-1], axis=0); cross(A[:, :2], p)
-        cross(u[:2], p[:2])
+        cross(A[:, :3], p, axisc=0); cross(u, u); cross(T, T[::-1], axis=0)
     """),
     "real": ("complex128", """
         isposinf(A / 0); isneginf(A / 0); deg2rad(A); degrees(A); divmod(A, v); modf(A); modf(A / 0); fabs(A)
@@ -485,3 +484,10 @@ def test_copy_takes_no_dtype_for_an_order(daemon):
     with pytest.raises(Refusal, match="float32 is no order"):
         daemon.job("copy([1, 2], float32)")
     assert daemon.eval('copy([1, 2], "K")').tolist() == [1, 2]
+
+
+def test_a_cross_product_takes_a_missing_third_value_as_zero(daemon):
+    """As NumPy did before 2.5."""
+    both, one = daemon.eval("cross([1, 2], [3, 5]), cross([[1, 2], [0, 1]], [3, 5, 7])")
+    assert both == np.cross([1, 2, 0], [3, 5, 0])[2]
+    np.testing.assert_array_equal(one, np.cross([[1, 2, 0], [0, 1, 0]], [3, 5, 7]))

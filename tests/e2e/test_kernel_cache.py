@@ -45,6 +45,20 @@ def test_new_literals_compile_nothing(start_daemon):
     assert len(counts) == 1 and counts != {0}
 
 
+def test_a_small_step_is_compiled_only_if_it_keeps_coming(start_daemon):
+    """A deterministic program is never fused, which would compile more."""
+    daemon = start_daemon()
+    for runs, compiled in ((15, 0), (1, 1)):
+        for _ in range(runs):
+            assert daemon.job("x * 2 + 1", {"x": np.arange(3.0)}, deterministic=True).outputs[0].tolist() == [
+                1,
+                3,
+                5,
+            ]
+        daemon.wait_for_kernels()
+        assert daemon.info()["kernels"]["compiled"] == compiled
+
+
 def test_a_restarted_daemon_compiles_nothing_that_it_cached(start_daemon, tmp_path):
     first = start_daemon("--cache-dir", tmp_path)
     assert run_and_count(first, 100_000, 3.5, 2.5)["compiled"] > 0
@@ -70,6 +84,6 @@ def test_a_signal_in_mid_compilation_stops_the_daemon_cleanly(start_daemon, numb
     """NVRTC has handlers of its own for both."""
     daemon = start_daemon()
     for name in ("sin", "cos", "tan", "exp", "log", "erf", "tanh", "sqrt"):
-        daemon.eval(f"sum({name}(x))", x=np.ones(9))
+        daemon.eval(f"sum({name}(arange(100000.0)))")
     daemon.send_signal(number)
     assert daemon.process.wait(PATIENCE_S) == 0

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 enum { MAX_SIGNALLING_BLOCKS = 256, REGISTER_BYTES = MAP_THREADS * sizeof(int64_t) };
+/* A kernel takes a third of a second of a core to compile, and saves a small step a microsecond or two. */
+enum { FEW_POINTS = 1 << 16, LAUNCHES_BEFORE_COMPILING = 16 };
 
 _Static_assert((DIMENSION_WORDS + MAX_ARRAY_OPERANDS + MAX_REDUCTIONS + 1) * HM_MAX_RANK + MAX_JOB_WORDS +
                        sizeof(struct map_recipe) / sizeof(int64_t) + MAX_INSTRUCTIONS <=
@@ -19,7 +21,8 @@ _Static_assert(sizeof(struct map_recipe) % sizeof(int64_t) == 0, "a recipe is wh
 
 struct map_state {
     struct map_layout layout;
-    struct kernel *kernel;
+    struct kernel *kernel; /* NULL until it is wanted */
+    int launches;
 };
 
 /* A kernel is passed as much of the start of this as it declares. */
@@ -184,6 +187,31 @@ static int write_arguments(const struct launch *launch, const struct group *grou
     return (int)(end - arguments->words);
 }
 
+/* If memory is short, the next call tries again. */
+static void want_kernel(const struct gpu *gpu, struct map_state *state)
+{
+    if (!state->kernel)
+        state->kernel = kernel_acquire(gpu->kernels, state->layout.recipe);
+}
+
+static bool has_kernel(const struct gpu *gpu, const struct map_state *state)
+{
+    return state->kernel && kernel_function(gpu->kernels, state->kernel, ENTRY_ONE);
+}
+
+static bool will_never_have_kernel(const struct map_state *state)
+{
+    return state->kernel && kernel_failed(state->kernel);
+}
+
+static int64_t job_points(const struct launch *launch)
+{
+    int64_t points = job_length(launch, 0);
+    for (int d = 1; d < launch->step->map.rank; d++)
+        points *= launch->step->map.shape[d];
+    return points;
+}
+
 static int recipe_words(const struct map_recipe *recipe)
 {
     return (int)(recipe_bytes(recipe) / sizeof(int64_t));
@@ -222,14 +250,17 @@ static hm_status launch_group(struct launch *launch, const struct group *group, 
 
 static hm_status map_launch(struct launch *launch, struct error *err)
 {
-    const struct map_state *state = launch->state;
+    struct map_state *state = launch->state;
     const struct map_recipe *recipe = state->layout.recipe;
-    bool interpreted = !kernel_function(launch->gpu->kernels, state->kernel, ENTRY_ONE);
+    if (!state->kernel &&
+        (++state->launches >= LAUNCHES_BEFORE_COMPILING || job_points(launch) >= FEW_POINTS))
+        want_kernel(launch->gpu, state);
+    bool interpreted = !has_kernel(launch->gpu, state);
     int most = recipe_batch_jobs(recipe);
     if (interpreted) {
         int room = INTERPRETER_MANY_WORDS - recipe_geometry_words(recipe) - recipe_words(recipe);
         most = (int)min64(most, room / recipe_job_words(recipe));
-        launch->provisional |= !kernel_failed(state->kernel);
+        launch->provisional |= !will_never_have_kernel(state);
     }
     hm_status status = HM_OK;
     for (int first = 0; first < launch->n_jobs && status == HM_OK;) {
@@ -244,23 +275,21 @@ static hm_status map_launch(struct launch *launch, struct error *err)
 static hm_status map_prepare(const struct gpu *gpu, const struct plan *plan, const struct step *step,
                              void **out, struct error *err)
 {
+    (void)gpu;
     struct map_state *state = calloc(1, sizeof *state);
-    if (state && map_layout_build(&step->map, plan->deterministic, &state->layout, err) == HM_OK) {
-        state->kernel = kernel_acquire(gpu->kernels, state->layout.recipe);
-        if (state->kernel) {
-            *out = state;
-            return HM_OK;
-        }
-        free(state->layout.recipe);
+    if (!state || map_layout_build(&step->map, plan->deterministic, &state->layout, err) != HM_OK) {
+        free(state);
+        return fail_no_memory(err);
     }
-    free(state);
-    return fail_no_memory(err);
+    *out = state;
+    return HM_OK;
 }
 
 static void map_forget(const struct gpu *gpu, void *prepared)
 {
     struct map_state *state = prepared;
-    kernel_release(gpu->kernels, state->kernel);
+    if (state->kernel)
+        kernel_release(gpu->kernels, state->kernel);
     free(state->layout.recipe);
     free(state);
 }
@@ -285,19 +314,20 @@ static hm_status map_warm(const struct gpu *gpu, const struct stream *stream, vo
 
 static void map_explain(const struct launch *launch, struct step_choice *choice)
 {
-    const struct map_state *state = launch->state;
+    struct map_state *state = launch->state;
     const struct map_recipe *recipe = state->layout.recipe;
     const char *form = !recipe->n_reductions ? (recipe->kept_rank ? "tiled map" : "map")
                        : recipe->columns     ? "column reduction"
                                              : "row reduction";
-    bool loaded = kernel_function(launch->gpu->kernels, state->kernel, ENTRY_ONE);
+    bool loaded = has_kernel(launch->gpu, state);
+    want_kernel(launch->gpu, state); /* whoever asks cares about its speed */
     snprintf(choice->kernel, sizeof choice->kernel, "%s %s", loaded ? "generated" : "interpreted", form);
     snprintf(choice->why, sizeof choice->why,
              "%d instructions in one pass, %d points at a time in each thread; %s", recipe->n_instructions,
              recipe->width * recipe->depth,
-             loaded                         ? "compiled by NVRTC for these dtypes and strides"
-             : kernel_failed(state->kernel) ? "its own kernel could not be built: see the daemon's log"
-                                            : "the interpreter serves until NVRTC's kernel is loaded");
+             loaded                          ? "compiled by NVRTC for these dtypes and strides"
+             : will_never_have_kernel(state) ? "its own kernel could not be built: see the daemon's log"
+                                             : "the interpreter serves until NVRTC's kernel is loaded");
 }
 
 const struct runner map_runner = {.warm = map_warm,
