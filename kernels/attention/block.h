@@ -380,9 +380,9 @@ template <class Half, int WIDTH> struct AttentionBlock {
     }
 
     /* So many tiles from `tile` on, where the first follows the last. No warp still reads shared memory. */
-    DEVICE void sweep(int tile, int count, int tiles)
+    DEVICE void sweep(int tile, int count, int tiles, bool has_first)
     {
-        if (count)
+        if (count && !has_first)
             fetch_tile(tile, 0);
         await_copies();
         if constexpr (KEEPS_QUERIES) {
@@ -444,6 +444,10 @@ template <class Half, int WIDTH> struct AttentionBlock {
     {
         find_place(block);
         fetch<ATTENTION_QUERIES>(queries(), ATTENTION_Q, first_query, in.queries, in.key_width);
+        /* Most blocks start at the first tile, which then comes while they work out their bounds. */
+        const bool starts_at_first = !has(ATTENTION_FIRST);
+        if (starts_at_first)
+            fetch_tile(0, 0);
         scale = scalar(ATTENTION_SCALE);
         has_large_peak = false;
         ALWAYS_UNROLL
@@ -464,13 +468,13 @@ template <class Half, int WIDTH> struct AttentionBlock {
         plain_end = scale > 0 && scale < 0x1p100f ? least_in_warp(least(end, clear)) : 0;
         int tile = 0, count = tiles;
         if (has(ATTENTION_FIRST) || has(ATTENTION_END)) {
-            tile = least_in_block(first < end ? first : in.keys) / KEYS;
+            tile = starts_at_first ? 0 : least_in_block(first < end ? first : in.keys) / KEYS;
             count = (KEYS - 1 - least_in_block(first < end ? -end : 0)) / KEYS - tile;
             count = count > 0 ? count : 0;
         }
         ROLLED
         for (int left = tiles;; count = left) {
-            sweep(tile < tiles ? tile : 0, count, tiles);
+            sweep(tile < tiles ? tile : 0, count, tiles, starts_at_first && left == tiles);
             tile += count;
             if (!(left -= count) || may_skip())
                 break;

@@ -5,9 +5,11 @@
 namespace
 {
 
-constexpr int SIDE = 16; /* threads along each side of a tile */
-constexpr int EACH = 4;  /* results that a thread keeps, each way */
-constexpr int TILE = SIDE * EACH, DEPTH = 16;
+constexpr int SIDE = 16;     /* threads along each side of a tile */
+constexpr int STAGED = 1024; /* values of each operand in shared memory */
+/* Results that a thread keeps, each way. Where large tiles would leave most of the GPU idle, a block's time
+ * is that of its loads, and small tiles wait for a quarter as many. */
+constexpr int MANY = 4, ONE = 1, FEWEST_LARGE_TILES = 48;
 constexpr int MAX_BLOCKS = 1 << 20, ENOUGH_BLOCKS = 1024, SHORTEST_SPLIT = 512;
 
 struct tiled_arguments {
@@ -15,13 +17,14 @@ struct tiled_arguments {
     matrix_view earlier; /* sums to start from, if it has data */
 };
 
-/* Copies TILE x DEPTH of an operand, with neighbouring threads along its contiguous side. */
-template <class T>
+/* Copies TILE lines of an operand, with neighbouring threads along its contiguous side. */
+template <int TILE, class T>
 DEVICE_FN void stage(sum_type<T> (*to)[TILE + 1], const T *from, int64_t stride, int64_t k_stride,
                      int64_t width, int64_t depth)
 {
+    constexpr int DEPTH = STAGED / TILE;
 #pragma unroll
-    for (int first = 0; first < TILE * DEPTH; first += THREADS) {
+    for (int first = 0; first < STAGED; first += THREADS) {
         int item = first + threadIdx.x;
         int i = k_stride == 1 ? item / DEPTH : item % TILE, k = k_stride == 1 ? item % DEPTH : item / TILE;
         to[k][i] = i < width && k < depth ? widen(from[i * stride + k * k_stride]) : 0;
@@ -34,10 +37,11 @@ template <class T> DEVICE_FN T *element_at(const matrix_view &view, int64_t item
 }
 
 /* Blocks along y divide the terms, and add to the result with atomics: for integers, any order is exact. */
-template <class T>
+template <class T, int EACH>
 __global__ void __launch_bounds__(THREADS) tiled_gemm_kernel(const tiled_arguments arguments)
 {
     using S = sum_type<T>;
+    constexpr int TILE = SIDE * EACH, DEPTH = STAGED / TILE;
     __shared__ S left[DEPTH][TILE + 1], right[DEPTH][TILE + 1];
     const matmul &in = arguments.product;
     const int64_t down = (in.m + TILE - 1) / TILE, across = (in.n + TILE - 1) / TILE;
@@ -46,10 +50,10 @@ __global__ void __launch_bounds__(THREADS) tiled_gemm_kernel(const tiled_argumen
         int64_t column = tile % across * TILE, row = tile / across % down * TILE, item = tile / across / down;
         S sums[EACH][EACH] = {};
         for (int64_t at = blockIdx.y * DEPTH; at < in.k; at += gridDim.y * DEPTH) {
-            stage(left, element_at<T>(in.a, item, row, at), in.a.row_stride, in.a.column_stride, in.m - row,
-                  in.k - at);
-            stage(right, element_at<T>(in.b, item, at, column), in.b.column_stride, in.b.row_stride,
-                  in.n - column, in.k - at);
+            stage<TILE>(left, element_at<T>(in.a, item, row, at), in.a.row_stride, in.a.column_stride,
+                        in.m - row, in.k - at);
+            stage<TILE>(right, element_at<T>(in.b, item, at, column), in.b.column_stride, in.b.row_stride,
+                        in.n - column, in.k - at);
             __syncthreads();
 #pragma unroll 4
             for (int k = 0; k < DEPTH; k++)
@@ -81,18 +85,26 @@ __global__ void __launch_bounds__(THREADS) tiled_gemm_kernel(const tiled_argumen
     }
 }
 
+int64_t count_tiles(const matmul &product, int each)
+{
+    return product.batch * divide_up(product.m, SIDE * each) * divide_up(product.n, SIDE * each);
+}
+
 } // namespace
 
 cudaError_t tiled_gemm_load(void)
 {
-    return for_each_element([](auto zero) { return load_kernels(tiled_gemm_kernel<decltype(zero)>); });
+    return for_each_element([](auto zero) {
+        return load_kernels(tiled_gemm_kernel<decltype(zero), ONE>, tiled_gemm_kernel<decltype(zero), MANY>);
+    });
 }
 
 cudaError_t tiled_gemm_launch(const matmul *product, const matrix_view *earlier, cudaStream_t stream)
 {
-    int64_t tiles = product->batch * divide_up(product->m, TILE) * divide_up(product->n, TILE);
+    int64_t tiles = count_tiles(*product, MANY);
     bool is_exact = product->dtype == HM_INT32 || product->dtype == HM_INT64;
     int64_t splits = is_exact ? max64(min64(ENOUGH_BLOCKS / tiles, product->k / SHORTEST_SPLIT), 1) : 1;
+    int each = tiles * splits < FEWEST_LARGE_TILES ? ONE : MANY;
     if (splits > 1 && !product->accumulates) {
         matmul zeros = *product;
         zeros.k = 0;
@@ -102,8 +114,10 @@ cudaError_t tiled_gemm_launch(const matmul *product, const matrix_view *earlier,
     tiled_arguments arguments = {*product, earlier                ? *earlier
                                            : product->accumulates ? product->c
                                                                   : matrix_view{}};
-    dim3 grid((unsigned)min64(tiles, MAX_BLOCKS), (unsigned)splits);
+    dim3 grid((unsigned)min64(count_tiles(*product, each), MAX_BLOCKS), (unsigned)splits);
     return with_element(product->dtype, [&](auto zero) {
-        return launch_kernel(tiled_gemm_kernel<decltype(zero)>, grid, 0, stream, arguments);
+        using T = decltype(zero);
+        return launch_kernel(each == ONE ? tiled_gemm_kernel<T, ONE> : tiled_gemm_kernel<T, MANY>, grid, 0,
+                             stream, arguments);
     });
 }
