@@ -55,7 +55,8 @@ static stage_fn stage_done;
 
 /* Runs the job's stages from `first` on, until one fails or sends it elsewhere. The calls are direct, so
  * that the compiler can inline them. */
-static enum stage run_stages(struct engine *engine, struct job *job, enum stage first)
+__attribute__((always_inline)) static inline enum stage run_stages(struct engine *engine, struct job *job,
+                                                                   enum stage first)
 {
     const unsigned due = job->traits->stages | 1u << first;
     const struct error *error = job_error(job);
@@ -63,9 +64,9 @@ static enum stage run_stages(struct engine *engine, struct job *job, enum stage 
 #define PASS(name, function)                                                                                 \
     __attribute__((fallthrough));                                                                            \
     case STAGE_##name:                                                                                       \
-        job->stage = STAGE_##name;                                                                           \
         if (due >> STAGE_##name & 1 &&                                                                       \
-            ((to = function(engine, job)) != STAGE_NEXT || error->status != HM_OK))                          \
+            (job->stage = STAGE_##name,                                                                      \
+             (to = function(engine, job)) != STAGE_NEXT || error->status != HM_OK))                          \
         return to
     switch (first) {
     default:

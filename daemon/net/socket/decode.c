@@ -24,8 +24,8 @@ static bool hold(struct operation *op, struct region *region)
     return true;
 }
 
-hm_status decode_span(struct operation *op, uint64_t address, uint64_t size, size_t alignment,
-                      struct span *out, struct error *err)
+inline hm_status decode_span(struct operation *op, uint64_t address, uint64_t size, size_t alignment,
+                             struct span *out, struct error *err)
 {
     const struct connection *connection = op->connection;
     int id = (int)wire_region_of(address);
@@ -134,8 +134,8 @@ static hm_status decode_body(struct operation *op, const struct wire_submission 
     return HM_OK;
 }
 
-static hm_status decode_part(struct operation *op, uint64_t address, int64_t count, hm_dtype dtype,
-                             struct array *array, enum part part, struct error *err)
+static inline hm_status decode_part(struct operation *op, uint64_t address, int64_t count, hm_dtype dtype,
+                                    struct array *array, enum part part, struct error *err)
 {
     static _Alignas(max_align_t) char nothing[sizeof(int64_t)];
     struct span span = {.data = nothing};

@@ -92,10 +92,13 @@ static hm_status shape_reply(struct job *job)
                    !plan || job->program->writes ? job->n_bindings : 0) ||
         !MAKE_ROOM(reply->loops, reply->room.loops, n_loops))
         return fail_no_memory(job_error(job));
-    for (; reply->n_outputs < n_outputs; reply->n_outputs++)
-        reply->outputs[reply->n_outputs] =
-            (struct array){.form = plan ? result_form(plan, &plan->outputs[reply->n_outputs], job->length)
-                                        : job->bindings->value.form};
+    for (; reply->n_outputs < n_outputs; reply->n_outputs++) {
+        struct array *output = &reply->outputs[reply->n_outputs];
+        memset((char *)output + sizeof output->form, 0, sizeof *output - sizeof output->form);
+        output->form = plan ? plan->outputs[reply->n_outputs].form : job->bindings->value.form;
+        if (plan && plan->length_unit)
+            output->form = result_form(plan, &plan->outputs[reply->n_outputs], job->length);
+    }
     if (plan && !job->request->options.brief) {
         if (!MAKE_ROOM(reply->output_names, reply->room.output_names, n_outputs))
             return fail_no_memory(job_error(job));

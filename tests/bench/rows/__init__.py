@@ -64,18 +64,18 @@ DEFAULT_ROWS = {
     "tfidf": Row(sparse.tfidf, 4.5),
     "cg": Row(algorithms.cg, 1.2),
     "train": Row(algorithms.train, 1.6),
-    "gemm": Row(dense.gemm, 0.97),  # after the others on the GPU, since it heats the card
-    "neighbour": Row(neighbours.neighbour, 100),
-    "cpu": Row(dense.cpu, 0.9),
-}
-EXTRA_ROWS = {
-    "request-others": Row(requests.request_others, 1.8),
     "arrays": Row(arrays.arrays, 0.95),
     "attention": Row(arrays.attention, 0.7),
     "spgemm": Row(sparse.spgemm, 1),
     "masks": Row(masks.masks, 1),
     "linalg": Row(linalg.linalg, 0.9),
     "tensor": Row(tensors.tensor, 0.9),
+    "gemm": Row(dense.gemm, 0.97),  # after the others on the GPU, since it heats the card
+    "neighbour": Row(neighbours.neighbour, 100),
+    "cpu": Row(dense.cpu, 0.9),
+}
+EXTRA_ROWS = {
+    "request-others": Row(requests.request_others, 1.8),
     "conv": Row(arrays.conv, 0),  # it only reports
     "stop": Row(stopping.stop, 1),
     "scaling": Row(sharing.scaling, 1),

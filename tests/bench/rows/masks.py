@@ -1,6 +1,7 @@
 """Results whose sizes depend on values, and counts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +40,8 @@ def mask(small: bool) -> ArrayProgram:
 
 def unique(small: bool) -> ArrayProgram:
     operand = labels(small, count(small) // 64, "int32")
-    return program("unique(x)", operand, 61, 0, lambda xp, x: xp.unique(x), lambda torch, x: torch.unique(x))
+    made = program("unique(x)", operand, 61, 0, lambda xp, x: xp.unique(x), lambda torch, x: torch.unique(x))
+    return replace(made, reference=lambda x: np.flatnonzero(np.bincount(x))[::61])  # np.unique takes 18 s
 
 
 def bincount(small: bool) -> ArrayProgram:
