@@ -72,7 +72,7 @@ struct transfer {
 
 /* Within the backend's memory, between stretches that don't overlap. Row i of `from` becomes row rows[i] of
  * `to`, unless that is negative; no two are the same. With no `rows`, there is one, and it becomes row 0; and
- * then a NULL `from` stands for zeros. */
+ * then a NULL `from` stands for zeros. `from` and `rows` may also be mapped host memory. */
 struct row_copy {
     void *to;
     const void *from;

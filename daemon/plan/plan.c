@@ -14,15 +14,20 @@ const char *step_kind_name(enum step_kind kind)
     return names[kind];
 }
 
-struct error plan_fault(const struct plan *plan, int64_t fault, int64_t length)
+struct error fault_at_length(const struct error *fault, int64_t length)
 {
-    struct error error = plan->faults[fault - 1];
-    char *rest = plan->faults[fault - 1].message;
+    struct error error = *fault;
+    char *rest = (char *)fault->message;
     error.message[0] = '\0';
-    for (char *mark; plan->length_unit && (mark = strchr(rest, LENGTH_MARK));) {
+    for (char *mark; (mark = strchr(rest, LENGTH_MARK));) {
         error_append(&error, "%.*s", (int)(mark - rest), rest);
         error_append(&error, "%" PRIu64, (uint64_t)strtoull(mark + 1, &rest, 10) * (uint64_t)length);
     }
     error_append(&error, "%s", rest);
     return error;
+}
+
+struct error plan_fault(const struct plan *plan, int64_t fault, int64_t length)
+{
+    return plan->length_unit ? fault_at_length(&plan->faults[fault - 1], length) : plan->faults[fault - 1];
 }

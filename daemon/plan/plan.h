@@ -36,7 +36,7 @@ enum { SLOT_ALIGNMENT = 16 };
 
 enum slot_kind {
     SLOT_CONSTANT,     /* `value` */
-    SLOT_SCALAR_INPUT, /* the value of `name`, a PLACE_SCALAR argument */
+    SLOT_SCALAR_INPUT, /* the value of `name`, a PLACE_SCALAR argument; or an edited sparse one's nnz */
     SLOT_SEED,         /* an int64 that is new for each job, unless the job asks to repeat */
     SLOT_COUNT,        /* an int64 that a RESIZE step sets; 0 until then. See that step for `name`. */
     SLOT_LENGTH,       /* the job's length, as an int64: see struct plan */
@@ -305,24 +305,33 @@ struct step {
     };
 };
 
-/* A store that puts a few rows into a large stored matrix, or appends some, gives only those *edits*. Its
+/* A store that puts a few rows into a stored matrix, or appends some, gives only those *edits*. Its
  * results follow one another, and take effect in their order. */
 enum result_role {
     RESULT_WHOLE,
     RESULT_APPENDED, /* sparse rows have their offsets as they will be */
     RESULT_ROWS,     /* the next result says where they go */
-    RESULT_ROW_IDS   /* int64, ascending but for -1, which leaves a row out */
+    RESULT_ROW_IDS   /* unless they are given: int64, ascending but for -1, which leaves a row out */
 };
 
+/* The engine sorts these. */
+enum { MOST_GIVEN_IDS = 1024 };
+
 /* An output or a store. Each part is the whole of a SLOT_BUFFER or of a SLOT_INPUT on the device, and several
- * results may share one; or a dense output is a SLOT_MAPPED_OUTPUT. */
+ * results may share one; or a dense output is a SLOT_MAPPED_OUTPUT; or it is given. */
 struct result {
     struct form form;
     int nnz;  /* the slot with a CSR result's number of entries, or a dense one's late first size; or NO_SLOT
                */
     int name; /* of a store: which of the program's names */
     enum result_role role;
-    int base; /* of an edit: the name of the argument that it starts from */
+    int base;           /* of an edit: the name of the argument that it starts from */
+    bool fits_any_base; /* the plan is right whatever that argument's first size and nnz are */
+    /* An edit's rows or ids may be *given*: just as the job has them, in a mapped SLOT_INPUT, a
+     * SLOT_SCALAR_INPUT or a SLOT_CONSTANT. No step has checked such ids. They are of any integer dtype, may
+     * repeat, and count from the end if negative. */
+    bool is_given;
+    const struct error *out_of_range; /* of given ids: for fault_at_length(), with the number of rows */
     int part[N_PARTS];
 };
 
@@ -444,6 +453,7 @@ static inline struct form result_form(const struct plan *plan, const struct resu
 /* In a padded plan's fault, this and a number stand for that many times the length. */
 #define LENGTH_MARK '\1'
 
+struct error fault_at_length(const struct error *fault, int64_t length);
 /* What a report's fault means. */
 struct error plan_fault(const struct plan *plan, int64_t fault, int64_t length);
 

@@ -63,6 +63,13 @@ struct argument {
     int16_t is_stored; /* a matrix that has a name, so that a store may change it where it lies */
 };
 
+/* A smaller matrix is copied as quickly as it is edited. So it is only appended to, where that spares it a
+ * plan for each length. */
+static inline bool is_large_enough_to_edit(const struct form *form)
+{
+    return form_bytes(form) >= 1024 * 1024;
+}
+
 struct plan_options {
     bool tf32, deterministic;
     bool host_is_device; /* mapped memory is as fast as any, so nothing is staged for speed's sake */

@@ -7,7 +7,9 @@
 #include "store/memory.h"
 
 struct name_entry {
-    bool guarded; /* some plan of this program has depended on its value, so keys hold that value */
+    bool guarded;      /* some plan of this program has depended on its value, so keys hold that value */
+    bool is_open;      /* some plan has only edited it, so *open* keys leave out its length */
+    int64_t rows, nnz; /* while the key is open */
     UT_hash_handle hh;
 };
 
@@ -18,6 +20,9 @@ struct plan_key {
     struct sequel sequel;
     int64_t max_length; /* of the bucket of a padded plan, whose arguments have a VARYING_SIZE */
 };
+
+/* In an open key, these stand for a first size. */
+enum { ANY_SMALL_LENGTH = VARYING_SIZE - 1, ANY_LARGE_LENGTH = VARYING_SIZE - 2 };
 
 /* Bounds on the work for each job that has no exact plan, and for each that has none at all. */
 enum { MAX_PATTERNS = 4, MAX_PLANS_COMPARED = 64 };
@@ -363,6 +368,54 @@ static void set_key_length(struct plan_key *key, const struct varying_axes *axes
     key->max_length = max_length;
 }
 
+static bool is_open(const struct cached_program *program, int name)
+{
+    const struct argument *argument = &program->arguments[name];
+    return program->entries[name].is_open && argument->is_stored && argument->form.rank &&
+           form_values(&argument->form);
+}
+
+static void open_key(struct cached_program *program)
+{
+    for (int name = 0; name < program->n_names; name++) {
+        struct form *form = &program->arguments[name].form;
+        program->entries[name].rows = form->shape[0];
+        program->entries[name].nnz = form->nnz;
+        if (is_open(program, name)) {
+            form->shape[0] = is_large_enough_to_edit(form) ? ANY_LARGE_LENGTH : ANY_SMALL_LENGTH;
+            form->nnz = 0;
+        }
+    }
+}
+
+static void close_key(struct cached_program *program)
+{
+    for (int name = 0; name < program->n_names; name++) {
+        program->arguments[name].form.shape[0] = program->entries[name].rows;
+        program->arguments[name].form.nnz = program->entries[name].nnz;
+    }
+}
+
+static bool fits_any_length_of(const struct plan *plan, int name)
+{
+    for (int i = 0; i < plan->n_stores; i++)
+        if (plan->stores[i].fits_any_base && plan->stores[i].base == name)
+            return true;
+    return false;
+}
+
+/* Opens the names that the plan only edits. False if an open key leaves out more than the plan allows. */
+static bool takes_open_key(struct cached_program *program, const struct plan *plan)
+{
+    for (int i = 0; i < plan->n_stores; i++)
+        if (plan->stores[i].fits_any_base)
+            program->has_open_names = program->entries[plan->stores[i].base].is_open = true;
+    for (int name = 0; program->has_open_names && name < program->n_names; name++)
+        if (is_open(program, name) && !fits_any_length_of(plan, name))
+            return false;
+    return program->has_open_names;
+}
+
 hm_status plan_cache_add(struct plan_cache *cache, struct cached_program *program, struct plan *plan,
                          const struct varying_axes *axes, struct cached_plan **out, struct error *err)
 {
@@ -379,7 +432,12 @@ hm_status plan_cache_add(struct plan_cache *cache, struct cached_program *progra
     for (int g = 0; g < cached->plan->n_guards; g++)
         program->entries[cached->plan->guards[g].name].guarded = true;
     put_guarded_scalars_in_key(program);
+    bool has_open_key = !plan->length_unit && takes_open_key(program, plan);
+    if (has_open_key)
+        open_key(program);
     memcpy(cached->key, program->key, program->key_size);
+    if (has_open_key)
+        close_key(program);
     if (plan->length_unit)
         set_key_length((struct plan_key *)cached->key, axes, VARYING_SIZE,
                        bucket_max_length(length_bucket(plan->max_length)));
@@ -445,6 +503,11 @@ struct cached_plan *plan_cache_find(struct plan_cache *cache, struct cached_prog
     put_guarded_scalars_in_key(program);
     /* A padded plan comes first, so that all the lengths of a bucket can share a batch. */
     struct cached_plan *cached = length && !deterministic ? find_padded(cache, program, length) : NULL;
+    if (!cached && program->has_open_names) {
+        open_key(program);
+        cached = find_by_key(cache, program, &program->latest);
+        close_key(program);
+    }
     if (!cached && !(cached = find_by_key(cache, program, &program->latest)))
         return NULL;
     if (!plan_admits(cached->plan, program->scalars))

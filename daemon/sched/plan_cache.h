@@ -44,6 +44,7 @@ struct cached_program {
     struct cached_plan *latest, *latest_padded[N_BUCKETS];
     struct varying_axes *patterns; /* of its newest padded plans */
     int n_patterns;
+    bool has_open_names;
     struct cached_program *root, *parent; /* a link has a reference to its parent */
     struct cached_program *links;         /* by library */
     struct cached_program **recent_links; /* of a root with calls: guesses that may spare a job the search */

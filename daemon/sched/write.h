@@ -5,6 +5,15 @@
 #include "plan/plan.h"
 #include "store/store.h"
 
+/* Where an edit's rows or ids are. */
+struct edit_input {
+    struct value value; /* borrowed; with no buffer if it lies in host memory */
+    struct array host;  /* a private copy, if it was given and one is needed */
+    void *address;      /* for the device, if it has no buffer */
+    bool is_staged;
+    struct buffer *own; /* in place of staging */
+};
+
 /* How a store that gives only some rows is carried out. */
 struct row_edit {
     const struct binding *base; /* NULL for any other write */
@@ -12,6 +21,7 @@ struct row_edit {
     bool is_of_own_name;
     bool appends, replaces;
 
+    struct edit_input *inputs;  /* one for each of those results */
     struct patch *patches;      /* its rows in host memory, if the disk wants them */
     struct value target;        /* the base's buffers, or copies */
     int n_appended, n_replaced; /* how far each has got */

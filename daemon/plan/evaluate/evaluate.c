@@ -1,5 +1,6 @@
 #include "plan/evaluate/evaluate.h"
 
+#include "plan/evaluate/edited.h"
 #include "plan/evaluate/inputs.h"
 #include "plan/evaluate/prelude.h"
 #include "plan/evaluate/results.h"
@@ -189,6 +190,9 @@ static void unpack(struct evaluation *e, struct value whole, int count)
 
 void evaluate_term(struct evaluation *e, const struct term *term)
 {
+    const struct edit *latest = e->g->edits;
+    if (term->kind == TERM_UNPACK || term->kind == TERM_OUTPUT)
+        note_value_used(e->g, &e->stack[e->height - 1]);
     switch (term->kind) {
     case TERM_UNPACK: unpack(e, evaluation_pop(e), term->count); break;
     case TERM_ASSIGN: e->locals[term->symbol] = evaluation_pop(e); break;
@@ -196,6 +200,7 @@ void evaluate_term(struct evaluation *e, const struct term *term)
     default: {
         e->height -= term->count;
         struct value value = value_of_term(e, term, &e->stack[e->height]);
+        note_operands(e->g, term, &e->stack[e->height], &value, latest);
         value.span = term->span;
         value.literal = is_literal(term, &e->stack[e->height]);
         push(e, value);
@@ -219,6 +224,7 @@ static int tallest_stack(const struct program *program)
 struct evaluation evaluation_begin(struct graph *g, const struct program *program, const union slot *scalars)
 {
     check_nothing_is_missing(g, program);
+    edited_begin(g, program);
     return (struct evaluation){.g = g,
                                .program = program,
                                .scalars = scalars,
@@ -241,4 +247,5 @@ void evaluation_end(struct evaluation *e)
         value = if_assigned(g, value, program->symbols[symbol].text);
         add_store(g, &value, program->symbols[symbol].stored_name);
     }
+    edited_end(g);
 }

@@ -1,6 +1,7 @@
 /* Runs a program on values that stand for arrays, which checks it and builds its graph.
  *
- * The files here, each using only those before it: inputs, results, reader, prelude, evaluate, loops, build.
+ * The files here, each using only those before it: inputs, edited, results, reader, prelude, evaluate, loops,
+ * build.
  */
 #ifndef PLAN_EVALUATE_EVALUATE_H
 #define PLAN_EVALUATE_EVALUATE_H

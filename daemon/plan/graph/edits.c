@@ -1,43 +1,61 @@
 #include "plan/graph/edits.h"
 
-/* A smaller matrix is copied as quickly, in one step less. */
-#define LEAST_BYTES_EDITED (1 * MIB)
-enum { MOST_SEARCHED = 256 };
-
-const struct edit *edit_of(const struct graph *g, const struct node *values, const struct node *indptr)
+struct edit *edit_of(const struct graph *g, const struct node *values, const struct node *indptr)
 {
-    const struct edit *edit = g->edits;
-    for (int i = 0; edit && i < MOST_SEARCHED; i++, edit = edit->next)
+    struct edit *edit = g->edits;
+    for (int i = 0; edit && i < MOST_EDITS_SEARCHED; i++, edit = edit->next)
         if (edit->result == values && edit->indptr == indptr)
             return edit;
     return NULL;
 }
 
-static bool is_large_and_stored(const struct graph *g, const struct node *values, const struct node *indptr)
+static bool is_whole_and_stored(const struct graph *g, const struct node *values, const struct node *indptr)
 {
     if (values->kind != NODE_INPUT || values->op != PART_VALUES)
         return false;
     const struct argument *argument = &g->arguments[values->detail];
     bool is_whole = indptr ? indptr->kind == NODE_INPUT && indptr->detail == values->detail
                            : argument->form.layout == HM_DENSE;
-    return is_whole && argument->is_stored && form_bytes(&argument->form) >= LEAST_BYTES_EDITED;
+    return is_whole && argument->is_stored;
 }
 
-/* Fills in where an edit of this array starts. False if the array is nothing that can be edited. */
+int base_of(const struct graph *g, const struct node *values, const struct node *indptr)
+{
+    if (is_whole_and_stored(g, values, indptr))
+        return values->detail;
+    const struct edit *edit = edit_of(g, values, indptr);
+    return edit ? edit->base : -1;
+}
+
+/* Fills in where an edit of this array starts. False if the array is nothing that can be edited so. */
 static bool begin(const struct graph *g, const struct node *values, const struct node *indptr,
                   struct edit *edit)
 {
+    if ((edit->base = base_of(g, values, indptr)) < 0)
+        return false;
     edit->earlier = edit_of(g, values, indptr);
-    edit->base = edit->earlier ? edit->earlier->base : values->detail;
-    return edit->earlier || is_large_and_stored(g, values, indptr);
+    const struct form *form = &g->arguments[edit->base].form;
+    return is_large_enough_to_edit(form) ||
+           (!edit->ids && form_values(form) && !dtype_is_complex(form->dtype));
 }
 
 bool can_be_edited(const struct graph *g, const struct node *array)
 {
-    return begin(g, array, NULL, &(struct edit){0});
+    int base = base_of(g, array, NULL);
+    return base >= 0 && is_large_enough_to_edit(&g->arguments[base].form);
 }
 
-static const struct edit *add(struct graph *g, struct edit edit)
+struct node *as_given(const struct graph *g, struct node *array)
+{
+    struct node *whole = unshaped(array);
+    if (!array->size || g->padding.unit)
+        return NULL;
+    if (whole->kind == NODE_CONSTANT || whole->kind == NODE_SCALAR_INPUT)
+        return whole;
+    return is_mapped_copy(g, whole) ? whole->arg[0] : NULL;
+}
+
+static struct edit *add(struct graph *g, struct edit edit)
 {
     edit.next = edit.result ? g->edits : NULL;
     struct edit *kept = pool_copy(&g->pool, &edit, sizeof edit);
@@ -47,9 +65,9 @@ static const struct edit *add(struct graph *g, struct edit edit)
 }
 
 void note_replaced(struct graph *g, const struct node *result, const struct node *array, struct node *ids,
-                   struct node *rows)
+                   struct given_ids given, struct node *rows)
 {
-    struct edit edit = {result, .ids = ids, .rows = rows};
+    struct edit edit = {result, .ids = ids, .given_ids = given, .rows = rows};
     if (result != array && begin(g, array, NULL, &edit))
         add(g, edit);
 }
@@ -70,8 +88,15 @@ void note_sparse_appended(struct graph *g, const struct sparse *result, const st
                           struct sparse rows)
 {
     struct edit edit = {result->values, result->indptr, .sparse_rows = rows};
-    if (begin(g, array->values, array->indptr, &edit) && g->arguments[edit.base].form.rank == 2)
-        add(g, edit);
+    if (!begin(g, array->values, array->indptr, &edit) || g->arguments[edit.base].form.rank != 2)
+        return;
+    struct node *before =
+        edit.earlier
+            ? edit.earlier->entries
+            : node_make(g, &(struct node){.kind = NODE_SCALAR_INPUT, .dtype = HM_INT64, .detail = edit.base});
+    edit.sparse_rows.indptr = apply(g, OP_add, rows.indptr, cast(g, before, HM_INT32));
+    edit.entries = apply(g, OP_add, before, length_of(g, &rows.values->shape));
+    add(g, edit);
 }
 
 void edit_in_order(struct graph *g, const struct edit *edit, struct node **rows, struct node **ids)

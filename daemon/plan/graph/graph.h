@@ -153,6 +153,8 @@ struct graph_result {
     int name; /* of a store, or -1 */
     enum result_role role;
     int base;
+    bool fits_any_base, is_given;
+    const struct error *out_of_range;
     struct node *part[N_PARTS];
     struct node *nnz;
 };
@@ -177,7 +179,8 @@ struct graph {
     struct scope top;
     struct graph_result *results;
     int n_results, n_loops;
-    struct edit *edits; /* the latest first */
+    struct edit *edits;   /* the latest first */
+    bool *is_only_edited; /* for each argument, so far; NULL if none is */
     struct lesson *lessons;
     int n_lessons;
     struct range_guard *range_guards;

@@ -143,9 +143,32 @@ static struct node *last_of_repeated(struct graph *g, struct selection *selectio
     return for_each_selected(g, selection, reshaped(g, is_last, &selection->ids_shape));
 }
 
+/* With the error that checked_ids() would give, for any number of rows. */
+static struct given_ids given_ids_of(struct graph *g, const struct value *x, const struct value *subscript)
+{
+    bool is_several = subscript->kind == VALUE_TUPLE && subscript->count;
+    const struct value *first = is_several ? subscript->items : subscript;
+    if (g->reached || (first->kind != VALUE_DENSE && first->kind != VALUE_LIST))
+        return (struct given_ids){0};
+    struct value ids = as_dense(g, first);
+    struct node *given = as_given(g, ids.dense);
+    if (!given || !dtype_is_integer(given->dtype) || given->size > MOST_GIVEN_IDS)
+        return (struct given_ids){0};
+    const struct shape *shape = &x->dense->shape;
+    const char rows[] = {LENGTH_MARK, '1', '\0'};
+    struct error fault;
+    (void)fail(
+        &fault, HM_SHAPE,
+        "the index %s is out of range for axis 0 of %s (%s%s%.89s): it must be at least -%s and below %s",
+        source_of(g, &ids).text, source_of(g, x).text, rows, shape->rank > 1 ? "x" : "",
+        shape->rank > 1 ? shape_text(shape->rank - 1, shape->size + 1).text : "", rows, rows);
+    error_place(&fault, g->span);
+    return (struct given_ids){given, pool_copy(&g->pool, &fault, sizeof fault)};
+}
+
 /* Whole rows of a stored matrix are an edit of it. */
-static void note_rows(struct graph *g, const struct selection *selection, struct node *result,
-                      struct node *values)
+static void note_rows(struct graph *g, const struct selection *selection, const struct value *subscript,
+                      struct node *result, struct node *values)
 {
     struct node *x = selection->array.dense, *ids = selection->ids[0];
     const struct range *first = &selection->range[0];
@@ -164,7 +187,8 @@ static void note_rows(struct graph *g, const struct selection *selection, struct
         ids = positions(g, &list, &(struct view){first->start, {first->step}});
     }
     rows.size[0] = ids->size;
-    note_replaced(g, result, x, flattened(g, ids), reshaped(g, values, &rows));
+    note_replaced(g, result, x, flattened(g, ids), given_ids_of(g, &selection->array, subscript),
+                  reshaped(g, values, &rows));
 }
 
 /* A patch takes a late size only in a vector of ids. */
@@ -200,7 +224,7 @@ struct value call_assign(struct graph *g, const struct value *args, int variant)
     if (may_clash && shape_size(&selection->ids_shape) > 1 && selection->array.dense->size)
         places.condition = last_of_repeated(g, selection);
     result = patched(g, selection->array.dense, places, values);
-    note_rows(g, selection, result, values);
+    note_rows(g, selection, &args[1], result, values);
     return dense_value(result, a.weak);
 }
 
@@ -253,6 +277,6 @@ struct value call_put(struct graph *g, const struct value *args, int variant)
     struct node *offset = apply_integer(g, OP_multiply, winner, source.view.stride[0]);
     source.view.stride[0] = 0;
     struct node *result = choose(g, replaced, gathered(g, &source, own, offset, replaced), old);
-    note_replaced(g, result, old, ids, new_rows);
+    note_replaced(g, result, old, ids, (struct given_ids){0}, new_rows);
     return dense_value(result, type.weak);
 }

@@ -163,10 +163,9 @@ static struct sparse one_below_another(struct graph *g, struct sparse above, str
                    excerpt_of(g->text, g->span).text, MAX_SPARSE_SIZE);
     whole.values = in_a_row(g, above.values, below.values, &entries);
     whole.indices = in_a_row(g, above.indices, below.indices, &entries);
-    below.indptr = apply(g, OP_add, below.indptr, cast(g, n_above, HM_INT32));
+    struct node *offsets = apply(g, OP_add, below.indptr, cast(g, n_above, HM_INT32));
     below.is_vector = false;
-    whole.indptr =
-        joined(g, (struct node *[]){above.indptr, sliced(g, below.indptr, 0, 1, below.rows, 1)}, 2, 0);
+    whole.indptr = joined(g, (struct node *[]){above.indptr, sliced(g, offsets, 0, 1, below.rows, 1)}, 2, 0);
     note_sparse_appended(g, &whole, &above, below);
     return whole;
 }

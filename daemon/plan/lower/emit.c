@@ -264,8 +264,14 @@ static void emit_results(struct emitter *em)
     for (int r = 0; r < g->n_results; r++) {
         const struct graph_result *given = &g->results[r];
         struct result *result = &plan->outputs[r];
-        *result = (struct result){
-            .form = given->form, .name = given->name, .role = given->role, .base = given->base};
+        *result = (struct result){.form = given->form,
+                                  .name = given->name,
+                                  .role = given->role,
+                                  .base = given->base,
+                                  .fits_any_base = given->fits_any_base,
+                                  .is_given = given->is_given};
+        if (given->out_of_range)
+            result->out_of_range = pool_copy(em->pool, given->out_of_range, sizeof(struct error));
         result->nnz = given->nnz ? slot_of(em, given->nnz) : NO_SLOT;
         for (int part = 0; part < N_PARTS; part++)
             result->part[part] = given->part[part] ? slot_of(em, given->part[part]) : NO_SLOT;

@@ -1,4 +1,4 @@
-/* Changes a large matrix where it lies, for a store that gives only the rows.
+/* Changes a matrix where it lies, for a store that gives only the rows.
  *
  * Appended rows go past the end that older readers know, so nobody waits. Rows are replaced only while no
  * other job has the matrix: new readers wait at ORDER, and the edit waits for those that are running. If they
@@ -6,6 +6,7 @@
 #include "sched/stages/edit.h"
 
 #include "sched/share.h"
+#include "sched/stages/edit_inputs.h"
 #include "sched/tasks.h"
 
 /* For how long readers are held back at first: a little more than a slice. */
@@ -17,6 +18,11 @@ enum { PAUSE_FACTOR = 4, MOST_DOUBLINGS = 4, MOST_WAITS_ON_DISK = 3, MOST_FAILUR
 #define MOST_PATCH_BYTES GIB
 enum { PATCH_SHARE = 2 };
 
+static struct edit_input *input_of(const struct row_edit *edit, const struct result *result)
+{
+    return &edit->inputs[result - edit->first];
+}
+
 hm_status edit_open(struct job *job, struct write *write, const struct result *first,
                     const struct result *end, struct form *form)
 {
@@ -24,8 +30,12 @@ hm_status edit_open(struct job *job, struct write *write, const struct result *f
     struct row_edit *edit = &write->edit;
     *edit = (struct row_edit){base, first, end, .is_of_own_name = base->content == write->entry->content};
     *form = base->value.form;
+    if (!(edit->inputs = calloc((size_t)(end - first), sizeof *edit->inputs)))
+        return fail_no_memory(job_error(job));
     for (const struct result *result = first; result < end; result++) {
-        struct form rows = slots_value_of(job, result).form;
+        if (edit_input_open(job, result, form->shape[0], input_of(edit, result)) != HM_OK)
+            return job_error(job)->status;
+        struct form rows = input_of(edit, result)->value.form;
         edit->replaces |= result->role == RESULT_ROWS;
         edit->appends |= result->role == RESULT_APPENDED;
         form->shape[0] += result->role == RESULT_APPENDED ? rows.shape[0] : 0;
@@ -46,7 +56,7 @@ static int64_t overlap_of(enum part part)
 
 /* ---- Patches for the disk ---- */
 
-static bool needs_patches(const struct engine *engine, const struct job *job, const struct write *write)
+static bool needs_patches(const struct engine *engine, const struct write *write)
 {
     const struct content *base = write->edit.base->content;
     if (write->terms.persist)
@@ -56,15 +66,18 @@ static bool needs_patches(const struct engine *engine, const struct job *job, co
         return false;
     const struct patch *kept = is_being_saved ? engine->save.patches_since : base->patches;
     int64_t bytes = kept ? kept->total_bytes : 0;
-    for (const struct result *result = write->edit.first; result < write->edit.end; result++) {
-        struct value rows = slots_value_of(job, result);
-        bytes += form_bytes(&rows.form);
-    }
+    for (const struct result *result = write->edit.first; result < write->edit.end; result++)
+        bytes += form_bytes(&input_of(&write->edit, result)->value.form);
     return bytes <= min64(base->charge / PATCH_SHARE, MOST_PATCH_BYTES);
 }
 
-static hm_status fetch(struct job *job, const struct value *value, enum part part, struct array *host)
+static hm_status fetch(struct job *job, const struct edit_input *input, enum part part, struct array *host)
 {
+    const struct value *value = &input->value;
+    if (!value->part[part]) {
+        array_share(host, &input->host);
+        return HM_OK;
+    }
     host->form = part == PART_VALUES && value->form.layout == HM_DENSE
                      ? value->form
                      : (struct form){HM_UINT8, .rank = 1, .shape = {form_part_bytes(&value->form, part)}};
@@ -77,12 +90,9 @@ static hm_status add_patch(struct job *job, struct row_edit *edit, const struct 
                            enum part part, int64_t offset)
 {
     struct patch patch = {part, .offset = offset};
-    struct value rows = slots_value_of(job, result);
-    hm_status status = fetch(job, &rows, part, &patch.bytes);
-    if (status == HM_OK && result->role == RESULT_ROWS) {
-        struct value ids = slots_value_of(job, result + 1);
-        status = fetch(job, &ids, PART_VALUES, &patch.rows);
-    }
+    hm_status status = fetch(job, input_of(edit, result), part, &patch.bytes);
+    if (status == HM_OK && result->role == RESULT_ROWS)
+        status = fetch(job, input_of(edit, result + 1), PART_VALUES, &patch.rows);
     if (status == HM_OK && !patch_push(&edit->patches, &patch))
         status = fail_no_memory(job_error(job));
     array_release(&patch.bytes);
@@ -97,7 +107,7 @@ static hm_status fetch_patches(struct job *job, struct row_edit *edit)
     for (int p = 0; p < form_parts(form); p++) {
         int64_t end = form_part_bytes(form, p);
         for (const struct result *result = edit->first; result < edit->end && status == HM_OK; result++) {
-            struct value rows = slots_value_of(job, result);
+            struct value rows = input_of(edit, result)->value;
             if (result->role != RESULT_ROW_IDS)
                 status = add_patch(job, edit, result, p, end - overlap_of(p));
             end += result->role == RESULT_APPENDED ? form_part_bytes(&rows.form, p) - overlap_of(p) : 0;
@@ -106,13 +116,24 @@ static hm_status fetch_patches(struct job *job, struct row_edit *edit)
     return status;
 }
 
+static void gather_inputs(struct engine *engine, struct job *job, struct write *write)
+{
+    struct row_edit *edit = &write->edit;
+    bool is_kept = needs_patches(engine, write);
+    for (const struct result *result = edit->first; result < edit->end; result++)
+        if (edit_input_send(engine, job, result, is_kept, input_of(edit, result)) != HM_OK)
+            return;
+    if (is_kept)
+        fetch_patches(job, edit);
+}
+
 enum stage stage_fetch(struct engine *engine, struct job *job)
 {
     if (!job->edits.has_any)
         return STAGE_DISK;
     for (struct write *write = job->writes; write < job->writes + job->n_writes; write++)
-        if (write->edit.base && !job_has_failed(job) && needs_patches(engine, job, write))
-            fetch_patches(job, &write->edit);
+        if (write->edit.base && !job_has_failed(job))
+            gather_inputs(engine, job, write);
     return copies_run(engine, job);
 }
 
@@ -200,8 +221,9 @@ static hm_status move_to_copy(struct engine *engine, struct job *job, struct wri
     struct buffer **target = &write->edit.target.part[part], *copy;
     const struct buffer *source = write->edit.base->value.part[part];
     int64_t bytes = form_part_bytes(&write->content->value.form, part);
+    bool grows = write->edit.appends && is_large_enough_to_edit(&write->content->value.form);
     hm_status status =
-        (write->edit.appends ? buffer_new_growable : buffer_new_storable)(&engine->memory, bytes, &copy, err);
+        (grows ? buffer_new_growable : buffer_new_storable)(&engine->memory, bytes, &copy, err);
     if (status != HM_OK)
         return status;
     if (*target && write->edit.appends)
@@ -227,7 +249,8 @@ static bool is_shared(const struct job *job, const struct buffer *buffer)
 {
     const struct plan *plan = job->cached->plan;
     for (const struct result *store = plan->stores; store < plan->stores + plan->n_stores; store++)
-        if (store->role != RESULT_APPENDED && slots_value_of(job, store).part[PART_VALUES] == buffer)
+        if (store->role != RESULT_APPENDED && !store->is_given &&
+            slots_value_of(job, store).part[PART_VALUES] == buffer)
             return true;
     return buffer->names > 1 || buffer->account;
 }
@@ -267,11 +290,11 @@ static hm_status append(struct engine *engine, struct job *job, struct write *wr
         for (const struct result *result = edit->first; result < edit->end && status == HM_OK; result++) {
             if (result->role != RESULT_APPENDED)
                 continue;
-            struct value rows = slots_value_of(job, result);
+            const struct edit_input *rows = input_of(edit, result);
             /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a target has been chosen */
             struct row_copy copy = {(char *)edit->target.part[p]->address + end,
-                                    (char *)rows.part[p]->address + overlap_of(p), NULL, 1,
-                                    form_part_bytes(&rows.form, p) - overlap_of(p)};
+                                    (char *)edit_input_address(rows, p) + overlap_of(p), NULL, 1,
+                                    form_part_bytes(&rows->value.form, p) - overlap_of(p)};
             end += copy.row_bytes;
             if (++number > edit->n_appended) {
                 edit->n_appended = number;
@@ -384,6 +407,17 @@ static hm_status take_targets(struct engine *engine, struct job *job)
     return take_targets(engine, job); /* it has the rest alone now */
 }
 
+static struct row_copy replacement(char *target, const struct edit_input *rows, const struct edit_input *ids)
+{
+    int64_t count = form_values(&ids->value.form),
+            row_bytes = form_bytes(&rows->value.form) / max64(count, 1);
+    const int64_t *known = ids->host.part[PART_VALUES];
+    const void *from = edit_input_address(rows, PART_VALUES);
+    return known && count == 1
+               ? (struct row_copy){target + *known * row_bytes, from, NULL, 1, row_bytes}
+               : (struct row_copy){target, from, edit_input_address(ids, PART_VALUES), count, row_bytes};
+}
+
 static hm_status replace(struct engine *engine, struct job *job, struct write *write)
 {
     struct row_edit *edit = &write->edit;
@@ -391,14 +425,10 @@ static hm_status replace(struct engine *engine, struct job *job, struct write *w
     hm_status status = HM_OK;
     while (target && status == HM_OK && edit->first + edit->n_replaced < edit->end) {
         const struct result *result = edit->first + edit->n_replaced++;
-        if (result->role != RESULT_ROWS)
-            continue;
-        struct value rows = slots_value_of(job, result), ids = slots_value_of(job, result + 1);
-        int64_t count = form_values(&ids.form);
-        status = start_copy(engine, job,
-                            (struct row_copy){target->address, rows.part[PART_VALUES]->address,
-                                              ids.part[PART_VALUES]->address, count,
-                                              form_bytes(&rows.form) / max64(count, 1)});
+        if (result->role == RESULT_ROWS)
+            status =
+                start_copy(engine, job,
+                           replacement(target->address, input_of(edit, result), input_of(edit, result + 1)));
     }
     return status;
 }
@@ -454,6 +484,9 @@ void edit_close(struct engine *engine, struct job *job, struct write *write)
     if (edit->is_of_own_name)
         edit->base->content->is_being_edited = false;
     write->entry->blocks_readers = false;
+    for (const struct result *result = edit->first; edit->inputs && result < edit->end; result++)
+        edit_input_close(engine, input_of(edit, result));
+    free(edit->inputs);
     value_release(&engine->memory, &edit->target);
     patch_release(&edit->patches);
     engine->edits.n_editors -= job->edits.is_counted;

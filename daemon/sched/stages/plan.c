@@ -244,6 +244,9 @@ enum stage stage_plan(struct engine *engine, struct job *job)
 {
     if (job->lessons.is_new)
         start_again(engine, job);
+    for (int i = 0; job->program->writes && i < job->n_bindings; i++)
+        if (job->bindings[i].content) /* for the offsets of the sparse rows that it appends */
+            job->bindings[i].scalar.i64 = job->bindings[i].value.form.nnz;
     return look_up(engine, job) ? STAGE_NEXT : start_building(engine, job);
 }
 

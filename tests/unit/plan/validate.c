@@ -504,10 +504,29 @@ static void check_steps(struct walk *walk, int first, int end)
     }
 }
 
+static void check_given(struct walk *walk, const struct result *result)
+{
+    const struct slot_source *source = slot_at(walk, result->part[PART_VALUES]);
+    bool is_ids = result->role == RESULT_ROW_IDS;
+    PROMISE(result->role != RESULT_WHOLE && !walk->plan->n_outputs &&
+            is_ids == (result->out_of_range != NULL));
+    PROMISE(!is_ids ||
+            (dtype_is_integer(result->form.dtype) && form_values(&result->form) <= MOST_GIVEN_IDS));
+    if (source->kind == SLOT_INPUT)
+        PROMISE(source->mapped && bytes_of(walk, result->part[PART_VALUES]) == form_bytes(&result->form));
+    else
+        PROMISE(is_ids && form_values(&result->form) == 1 &&
+                (source->kind == SLOT_CONSTANT || source->kind == SLOT_SCALAR_INPUT));
+}
+
 static void check_result(struct walk *walk, const struct result *result, int output)
 {
     struct form form = result->form;
     PROMISE(form_check(&form, &(struct error){0}) == HM_OK);
+    if (result->is_given) {
+        check_given(walk, result);
+        return;
+    }
     if (form.layout == HM_CSR)
         form.nnz = length_in(walk, result->nnz);
     else if (result->nnz != NO_SLOT)
@@ -535,7 +554,8 @@ static void check_plan(struct walk *walk)
                 (slot->offset % 256 == 0 && slot->offset + slot->bytes <= plan->arena_bytes));
         PROMISE(slot->kind != SLOT_INPUT ||
                 slot->mapped == (walk->arguments[slot->name].place == PLACE_MAPPED));
-        PROMISE(slot->kind != SLOT_SCALAR_INPUT || walk->arguments[slot->name].place == PLACE_SCALAR);
+        PROMISE(slot->kind != SLOT_SCALAR_INPUT || walk->arguments[slot->name].place == PLACE_SCALAR ||
+                walk->arguments[slot->name].form.layout == HM_CSR);
         PROMISE(slot->count == NO_SLOT ||
                 (slot->kind == SLOT_BUFFER && slot_at(walk, slot->count)->kind == SLOT_COUNT));
     }

@@ -1,4 +1,5 @@
 /* Rows that are replaced or appended where the matrix lies. */
+#include "sched/job.h"
 #include "sched/rig.h"
 
 #include <unistd.h>
@@ -195,4 +196,86 @@ TEST(readers_of_one_matrix_go_on_while_an_edit_of_two_waits_for_the_other)
     ck_assert_int_eq(finish(writer), HM_OK);
     ck_assert_double_eq(value_of("D[0, 0] * 10 + E[3, 0]"), 9);
     rig_stop();
+}
+
+TEST(given_rows_and_ids_take_one_copy_and_no_step)
+{
+    rig_start();
+    store_matrix(plain);
+    succeed("store E = vstack([E, E[0]])");
+    int runs = unruly.runs_started;
+    int64_t copied = unruly.bytes_copied;
+    ck_assert_int_eq(perform(job_with("store E = put(E, [-3], row)", "row", 256, 7)), HM_OK);
+    ck_assert_int_eq(perform(job_with("store E = vstack([E, row])", "row", 256, 8)), HM_OK);
+    ck_assert(unruly.runs_started == runs && unruly.bytes_copied - copied == 2 * 2048);
+    ck_assert_double_eq(value_of("E[-4, 255] * 10 + E[-1, 0]"), 78);
+    rig_stop();
+}
+
+struct sighting {
+    const struct call *call;
+    enum stage stage;
+};
+
+static void note_stage(void *argument)
+{
+    struct sighting *sighting = argument;
+    const struct job *running = sighting->call->request.job;
+    sighting->stage = running ? running->stage : STAGE_SESSION;
+}
+
+static enum stage stage_of(const struct call *call)
+{
+    struct sighting sighting = {call, STAGE_SESSION};
+    on_engine(note_stage, &sighting);
+    return sighting.stage;
+}
+
+/* The reader keeps the rows from being replaced. */
+TEST_EACH(an_input_that_changes_on_the_way_is_read_once, 2)
+{
+    rig_limits.memory = 10 * MIB;
+    rig_make_state_dir();
+    rig_start();
+    store_matrix(persisted);
+    struct call *reader = start(job(ENDLESS));
+    await_run();
+    struct call *writer = _i ? job_with_index("store E = put(E, ids, 7)", "ids", 9)
+                             : job_with("store E = put(E, 9, row)", "row", 256, 7);
+    writer->input.array.pinned = true;
+    start(writer);
+    while (!writer->done && stage_of(writer) < STAGE_DISK)
+        usleep(100);
+    memset(writer->input.array.part[PART_VALUES], 0x7F, (size_t)form_bytes(&writer->input.array.form));
+    cancel(reader);
+    finish(reader);
+    ck_assert_int_eq(finish(writer), HM_OK);
+    ck_assert_double_eq(value_of("sum(E[9])"), 7 * 256);
+    rig_stop();
+    rig_start();
+    ck_assert_double_eq(value_of("sum(E[9])"), 7 * 256);
+    rig_stop();
+    rig_remove_state_dir();
+}
+
+TEST(an_edit_goes_on_when_the_staging_area_is_full)
+{
+    rig_make_state_dir();
+    rig_start();
+    store_matrix(persisted);
+    unruly.hold_runs = true;
+    for (int i = 0; i < 128; i++)
+        start(job_with("sum(x)", "x", 32768, 1));
+    struct call *writer = job_with("store E = put(E, 9, row)", "row", 256, 7);
+    writer->input.array.pinned = true;
+    ck_assert_int_eq(perform(writer), HM_OK);
+    ck_assert_int_eq(perform(job_with("store E = put(E, 8, row)", "row", 256, 6)), HM_OK);
+    unruly.hold_runs = false;
+    for (int round = 0; round < 2; round++) {
+        ck_assert_double_eq(value_of("sum(E[8:10])"), 13 * 256);
+        rig_stop();
+        rig_start();
+    }
+    rig_stop();
+    rig_remove_state_dir();
 }

@@ -4,6 +4,7 @@
 #include "kernels/common/scatter_rows.h"
 
 #define WHAT "making a stream"
+#define MOST_SIGNALLED_BYTES (256 * KIB)
 
 static const struct {
     int count;
@@ -104,14 +105,18 @@ static void signal_from_stream(struct cuda_backend *cuda, struct task_stream *st
     cuda->write_value(stream->base.handle, (CUdeviceptr)(uintptr_t)&stream->host_state->done, 1, 0);
 }
 
-static cudaError_t start_copy(const struct row_copy *copy, cudaStream_t stream)
+/* A small one is a kernel, which signals sooner than its stream would. */
+static cudaError_t start_copy(const struct row_copy *copy, struct task_stream *stream, bool *signalled)
 {
+    cudaStream_t handle = stream->base.handle;
     if (!copy->from)
-        return cudaMemsetAsync(copy->to, 0, (size_t)copy->row_bytes, stream);
-    return copy->rows
-               ? scatter_rows_launch(copy->to, copy->from, copy->rows, copy->n_rows, copy->row_bytes, stream)
-               : cudaMemcpyAsync(copy->to, copy->from, (size_t)copy->row_bytes, cudaMemcpyDeviceToDevice,
-                                 stream);
+        return cudaMemsetAsync(copy->to, 0, (size_t)copy->row_bytes, handle);
+    int64_t bytes = copy->n_rows * copy->row_bytes;
+    *signalled = bytes && bytes <= MOST_SIGNALLED_BYTES;
+    if (!copy->rows && !*signalled)
+        return cudaMemcpyAsync(copy->to, copy->from, (size_t)bytes, cudaMemcpyDefault, handle);
+    return scatter_rows_launch(copy->to, copy->from, copy->rows, copy->n_rows, copy->row_bytes,
+                               *signalled ? &stream->signal : NULL, handle);
 }
 
 static bool is_light(const struct task *task)
@@ -133,7 +138,7 @@ static void start(struct cuda_backend *cuda, struct task_stream *stream, struct 
     if (task->kind == TASK_RUN)
         status = run_start(cuda, stream, &signalled, &task->error);
     else if (task->kind == TASK_COPY)
-        status = check_cuda(start_copy(&task->copy, stream->base.handle), "copying rows", &task->error);
+        status = check_cuda(start_copy(&task->copy, stream, &signalled), "copying rows", &task->error);
     else if (task->kind == TASK_UPLOAD)
         status = check_cuda(cudaMemcpyAsync(transfer->device, transfer->host, (size_t)transfer->bytes,
                                             cudaMemcpyHostToDevice, stream->base.handle),
