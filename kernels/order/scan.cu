@@ -1,33 +1,22 @@
-/* Running totals in two passes: chunks' totals, then each chunk from the totals before it. A single-pass scan
- * would add floats in an order that depends on timing. */
-#include "kernels/common/device.cuh"
+/* Running totals. The sizes alone fix the order of the additions, which CUB's scan leaves to timing.
+ *
+ * Rows are read once, in tiles. The totals of a row's tiles are the leaves of a tree, in which a node is the
+ * total of WARP children and is published by the last tile beneath it. What comes before a tile is then the
+ * total of the earlier siblings of it and of its ancestors.
+ *
+ * Columns and short rows take two passes: chunks' totals, then each chunk from the totals before it. */
+#include "kernels/common/block.cuh"
 #include "kernels/order/order.h"
 
-#include <algorithm>
-#include <cub/block/block_reduce.cuh>
-#include <cub/block/block_scan.cuh>
+#include <cuda_pipeline_primitives.h>
 #include <limits>
 
 namespace
 {
 
-constexpr int ITEMS = 8, TILE = THREADS * ITEMS;
-constexpr i64 MAX_CHUNKS = 1024, SHORTEST_ROW_FOR_BLOCK = 64;
-
-struct cut {
-    i64 lines, length, inner, chunks, chunk_length;
-    bool by_block; /* a block scans each chunk; otherwise a thread does */
-};
-
-cut cut_of(const scan_problem &p)
-{
-    cut c = {p.outer * p.inner, p.length, p.inner, 1, 0, p.inner == 1 && p.length >= SHORTEST_ROW_FOR_BLOCK};
-    i64 workers_wanted = c.by_block ? 1024 : 128 * 1024, grain = c.by_block ? TILE : 64;
-    c.chunk_length =
-        divide_up(divide_up(c.length, min64(divide_up(workers_wanted, c.lines), MAX_CHUNKS)), grain) * grain;
-    c.chunks = divide_up(c.length, c.chunk_length);
-    return c;
-}
+constexpr i64 SHORTEST_TILED = 64;
+constexpr int IN_FLIGHT = 8, MOST_PACKS = 9, LEVEL_BITS = 5, MOST_POLLS = 1 << 16;
+static_assert(1 << LEVEL_BITS == WARP);
 
 template <typename T> struct add {
     T identity = 0;
@@ -55,9 +44,32 @@ template <typename T> struct extreme {
     }
 };
 
-/* With no `out`, this writes the chunks' totals instead. */
+/* ---- Columns and short rows: a thread to a chunk ---- */
+
+struct cut {
+    i64 lines, length, inner, chunks, chunk_length;
+};
+
+cut cut_of(const scan_problem &p)
+{
+    constexpr i64 THREADS_WANTED = 128 * 1024, MOST_CHUNKS = 1024, GRAIN = 64;
+    cut c = {p.outer * p.inner, p.length, p.inner, 1, 0};
+    c.chunk_length =
+        round_up(divide_up(c.length, min64(divide_up(THREADS_WANTED, c.lines), MOST_CHUNKS)), GRAIN);
+    c.chunks = divide_up(c.length, c.chunk_length);
+    return c;
+}
+
+/* With no `out`, the launch writes the chunks' totals. */
+template <typename T, typename Op> struct chunk_arguments {
+    cut c;
+    Op op;
+    const T *in;
+    T *out, *totals;
+};
+
 template <typename T, typename Op>
-__global__ void scan_by_thread(cut c, Op op, const T *__restrict__ in, T *__restrict__ out, T *totals)
+DEVICE_FN void scan_lines(const cut &c, Op op, const T *__restrict__ in, T *__restrict__ out, T *totals)
 {
     for (i64 worker = blockIdx.x * (i64)THREADS + threadIdx.x; worker < c.lines * c.chunks;
          worker += gridDim.x * (i64)THREADS) {
@@ -66,12 +78,18 @@ __global__ void scan_by_thread(cut c, Op op, const T *__restrict__ in, T *__rest
         T sum = op.identity;
         for (i64 before = 0; out && before < chunk; before++)
             sum = op(sum, totals[before * c.lines + line]);
-        i64 end = min(c.length, (chunk + 1) * c.chunk_length);
-#pragma unroll 8
-        for (i64 i = chunk * c.chunk_length; i < end; i++) {
-            sum = op(sum, in[base + i * c.inner]);
-            if (out)
-                out[base + i * c.inner] = sum;
+        const i64 end = lesser(c.length, (chunk + 1) * c.chunk_length);
+        for (i64 i = chunk * c.chunk_length; i < end; i += IN_FLIGHT) {
+            T terms[IN_FLIGHT];
+#pragma unroll
+            for (int k = 0; k < IN_FLIGHT; k++)
+                terms[k] = i + k < end ? in[base + (i + k) * c.inner] : op.identity;
+#pragma unroll
+            for (int k = 0; k < IN_FLIGHT; k++) {
+                sum = op(sum, terms[k]);
+                if (out && i + k < end)
+                    out[base + (i + k) * c.inner] = sum;
+            }
         }
         if (!out)
             totals[worker] = sum;
@@ -79,76 +97,240 @@ __global__ void scan_by_thread(cut c, Op op, const T *__restrict__ in, T *__rest
 }
 
 template <typename T, typename Op>
-__global__ void total_by_block(cut c, Op op, const T *__restrict__ in, T *totals)
+__global__ void scan_chunks(const __grid_constant__ chunk_arguments<T, Op> in)
 {
-    __shared__ typename cub::BlockReduce<T, THREADS>::TempStorage storage;
-    i64 line = blockIdx.x / c.chunks, chunk = blockIdx.x % c.chunks;
-    i64 end = min(c.length, (chunk + 1) * c.chunk_length);
-    T sum = op.identity;
-#pragma unroll 8
-    for (i64 i = chunk * c.chunk_length + threadIdx.x; i < end; i += THREADS)
-        sum = op(sum, in[line * c.length + i]);
-    sum = cub::BlockReduce<T, THREADS>(storage).Reduce(sum, op);
-    if (threadIdx.x == 0)
-        totals[blockIdx.x] = sum;
+    scan_lines(in.c, in.op, in.in, in.out, in.totals);
 }
 
 template <typename T, typename Op>
-__global__ void scan_by_block(cut c, Op op, const T *__restrict__ in, T *__restrict__ out, const T *totals)
+cudaError_t launch_chunks(const scan_problem &p, Op op, cudaStream_t stream)
 {
-    using block_scan = cub::BlockScan<T, THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
-    __shared__ typename block_scan::TempStorage storage;
-    __shared__ T tile[TILE + TILE / ITEMS]; /* padded against bank conflicts */
-    auto padded = [](int i) { return i + i / ITEMS; };
+    chunk_arguments<T, Op> in = {cut_of(p), op, (const T *)p.in, nullptr, (T *)p.scratch};
+    const dim3 grid((unsigned)min64(divide_up(in.c.lines * in.c.chunks, THREADS), 1 << 20));
+    cudaError_t code = in.c.chunks > 1 ? launch_kernel(scan_chunks<T, Op>, grid, 0, stream, in) : cudaSuccess;
+    in.out = (T *)p.out;
+    return code ? code : launch_kernel(scan_chunks<T, Op>, grid, 0, stream, in);
+}
 
-    for (i64 worker = blockIdx.x; worker < c.lines * c.chunks; worker += gridDim.x) {
-        i64 line = worker / c.chunks, chunk = worker % c.chunks;
-        T mine = op.identity, carry, unused;
-        for (i64 before = threadIdx.x; before < chunk; before += THREADS)
-            mine = op(mine, totals[line * c.chunks + before]);
-        block_scan(storage).InclusiveScan(mine, unused, op, carry);
+/* ---- Longer rows: a block to a tile, which is several rows or a piece of one ---- */
 
-        i64 end = min(c.length, (chunk + 1) * c.chunk_length);
-        for (i64 start = chunk * c.chunk_length; start < end; start += TILE) {
+struct tiling {
+    i64 rows, length;
+    unsigned tiles; /* in a row */
+    int packs;      /* for each thread: an odd number, which keeps neighbours in different banks */
+    int row_warps, levels;
+    i64 tree_words; /* for a row */
+};
+
+bool is_tiled(const scan_problem &p)
+{
+    return p.inner == 1 && p.length >= SHORTEST_TILED;
+}
+
+tiling tiling_of(const scan_problem &p)
+{
+    const int size = p.dtype == HM_INT32 || p.dtype == HM_FLOAT32 ? 4 : 8;
+    const i64 packs = divide_up(p.length, WARP * PACK_BYTES / size), warps = divide_up(packs, MOST_PACKS);
+    const i64 tiles = divide_up(warps, BLOCK_WARPS), row_warps = 1 << log2_up(min64(warps, BLOCK_WARPS));
+    const int levels = (int)divide_up(log2_up(tiles), LEVEL_BITS);
+    return {p.outer,
+            p.length,
+            (unsigned)tiles,
+            (int)divide_up(packs, tiles * row_warps) | 1,
+            (int)row_warps,
+            levels,
+            levels * tiles * (size / 4)};
+}
+
+template <typename T, typename Op> struct tile_arguments {
+    tiling t;
+    Op op;
+    const T *in;
+    T *out;
+    u64 *trees; /* zeros at first */
+};
+
+template <typename T> struct tile_memory {
+    T warp_totals[BLOCK_WARPS], siblings[BLOCK_WARPS];
+    pack<T> packs[THREADS * MOST_PACKS]; /* of which a launch has those that it uses */
+};
+
+/* A word has 32 bits of the value and a mark, so that it needs no fence. */
+template <typename T> struct tree_node {
+    static constexpr int WORDS = sizeof(T) / sizeof(u32);
+    volatile u64 words[WORDS];
+
+    __device__ __forceinline__ void publish(T value)
+    {
+        u32 parts[WORDS];
+        memcpy(parts, &value, sizeof value);
 #pragma unroll
-            for (int k = 0, i = threadIdx.x; k < ITEMS; k++, i += THREADS)
-                tile[padded(i)] = start + i < end ? in[line * c.length + start + i] : op.identity;
-            __syncthreads();
-            T items[ITEMS], total;
-#pragma unroll
-            for (int k = 0; k < ITEMS; k++)
-                items[k] = tile[padded(threadIdx.x * ITEMS + k)];
-            block_scan(storage).InclusiveScan(items, items, op, total);
-#pragma unroll
-            for (int k = 0; k < ITEMS; k++)
-                tile[padded(threadIdx.x * ITEMS + k)] = op(carry, items[k]);
-            carry = op(carry, total);
-            __syncthreads();
-#pragma unroll
-            for (int k = 0, i = threadIdx.x; k < ITEMS; k++, i += THREADS)
-                if (start + i < end)
-                    out[line * c.length + start + i] = tile[padded(i)];
-        }
+        for (int i = 0; i < WORDS; i++)
+            words[i] = (u64)1 << 32 | parts[i];
     }
+
+    /* False if it takes too long. */
+    __device__ __forceinline__ bool await(T *value) const
+    {
+#pragma unroll 1
+        for (int polls = 0; polls < MOST_POLLS; polls++) {
+            u32 parts[WORDS], marks = 1;
+#pragma unroll
+            for (int i = 0; i < WORDS; i++) {
+                u64 word = words[i];
+                parts[i] = (u32)word, marks &= (u32)(word >> 32);
+            }
+            if (marks) {
+                memcpy(value, parts, sizeof *value);
+                return true;
+            }
+        }
+        return false;
+    }
+};
+
+template <typename T, typename Op> DEVICE_FN T running_over_lanes(T value, Op op)
+{
+#pragma unroll
+    for (unsigned gap = 1; gap < WARP; gap *= 2) {
+        T earlier = __shfl_up_sync(ALL_LANES, value, gap);
+        value = threadIdx.x % WARP >= gap ? op(earlier, value) : value;
+    }
+    return value;
+}
+
+/* The neighbours that a warp holds in shared memory. Past the first `count` they are anything. */
+template <typename T> struct warp_span {
+    static constexpr int V = per_pack<T>;
+    T *values;
+    int count;
+
+    __device__ __forceinline__ void load(const T *from) const
+    {
+        const int lane = threadIdx.x % WARP, packed = is_pack_aligned(from) ? count / V * V : 0;
+        for (int i = lane * V; i < packed; i += WARP * V)
+            __pipeline_memcpy_async(values + i, from + i, PACK_BYTES);
+        for (int i = packed + lane; i < count; i += WARP)
+            __pipeline_memcpy_async(values + i, from + i, sizeof(T));
+        __pipeline_commit();
+        __pipeline_wait_prior(0);
+        __syncwarp();
+    }
+
+    __device__ __forceinline__ void store(T *to) const
+    {
+        const int lane = threadIdx.x % WARP, packed = is_pack_aligned(to) ? count / V * V : 0;
+        __syncwarp();
+        for (int i = lane * V; i < packed; i += WARP * V)
+            *(pack<T> *)(to + i) = load_pack(values + i);
+        for (int i = packed + lane; i < count; i += WARP)
+            to[i] = values[i];
+    }
+};
+
+/* Returns the total of a thread's packs. With `before`, it leaves the running totals in them. */
+template <typename T, typename Op> DEVICE_FN T scan_packs(pack<T> *packs, int count, Op op, const T *before)
+{
+    T total = op.identity;
+#pragma unroll 3
+    for (int p = 0; p < count; p++) {
+        pack<T> own = packs[p];
+#pragma unroll
+        for (T &value : own.words) {
+            total = op(total, value);
+            value = before ? op(*before, total) : value;
+        }
+        if (before)
+            packs[p] = own;
+    }
+    return total;
+}
+
+/* The warp of each level's number totals the earlier siblings there. If the tile is the last beneath their
+ * parent, it publishes that too, without waiting for any higher level. Returns false if it waits too long. */
+template <typename T, typename Op>
+DEVICE_FN bool look_back(const tile_arguments<T, Op> &in, i64 row, i64 tile, T total, T *siblings)
+{
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    tree_node<T> *tree = (tree_node<T> *)(in.trees + row * in.t.tree_words);
+    if (threadIdx.x == THREADS - 1)
+        tree[tile].publish(total);
+    if (warp >= in.t.levels)
+        return true;
+    const int parent_shift = (warp + 1) * LEVEL_BITS;
+    const bool is_last = warp + 1 < in.t.levels && (tile + 1) >> parent_shift != tile >> parent_shift;
+    T earlier = in.op.identity;
+    for (int level = is_last ? 0 : warp; level <= warp; level++) {
+        const i64 node = tile >> level * LEVEL_BITS, sibling = (node & -WARP) + lane;
+        earlier = in.op.identity;
+        if (__ballot_sync(ALL_LANES,
+                          sibling < node && !tree[level * (i64)in.t.tiles + sibling].await(&earlier)))
+            return false;
+        earlier = __shfl_sync(ALL_LANES, running_over_lanes(earlier, in.op), WARP - 1);
+        total = in.op(earlier, total);
+    }
+    if (lane == 0 && is_last)
+        tree[(warp + 1) * (i64)in.t.tiles + (tile >> parent_shift)].publish(total);
+    if (lane == 0)
+        siblings[warp] = earlier;
+    return true;
+}
+
+/* Blocks start in order on every GPU so far, but none promises it. So a block that waits too long publishes
+ * the row's earlier tiles itself, which gives the same bits. */
+template <typename T, typename Op>
+__global__ void __launch_bounds__(THREADS, BLOCKS_THAT_FIT(6))
+    scan_tiles(const __grid_constant__ tile_arguments<T, Op> in)
+{
+    auto &shared = shared_as<tile_memory<T>>();
+    const tiling &t = in.t;
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, first_warp = warp & -t.row_warps;
+    const int span_length = WARP * t.packs * per_pack<T>;
+    const i64 row = ((i64)(blockIdx.x / t.tiles) * BLOCK_WARPS + warp) >> (__ffs(t.row_warps) - 1);
+    const unsigned own_tile = blockIdx.x % t.tiles;
+    pack<T> *packs = shared.packs + threadIdx.x * t.packs;
+    for (unsigned tile = own_tile;;) {
+        const i64 start = ((i64)tile * BLOCK_WARPS + warp - first_warp) * span_length;
+        const int count = row < t.rows ? (int)lesser<i64>(greater<i64>(t.length - start, 0), span_length) : 0;
+        const i64 offset = count ? row * t.length + start : 0;
+        const warp_span<T> span = {(T *)shared.packs + warp * span_length, count};
+        span.load(in.in + offset);
+        const T running = running_over_lanes(scan_packs<T>(packs, t.packs, in.op, nullptr), in.op);
+        const T earlier_lanes = __shfl_up_sync(ALL_LANES, running, 1);
+        if (lane == WARP - 1)
+            shared.warp_totals[warp] = running;
+        __syncthreads();
+        T total = in.op.identity, before = total;
+        for (int other = first_warp; other < first_warp + t.row_warps; other++) {
+            before = other == warp ? total : before;
+            total = in.op(total, shared.warp_totals[other]);
+        }
+        const bool is_stuck = t.levels && __syncthreads_or(!look_back(in, row, tile, total, shared.siblings));
+        if (is_stuck || tile != own_tile) {
+            tile = is_stuck ? 0 : tile + 1;
+            continue;
+        }
+        before = lane ? in.op(before, earlier_lanes) : before;
+        for (int level = 0; level < t.levels; level++)
+            before = in.op(shared.siblings[level], before);
+        scan_packs(packs, t.packs, in.op, &before);
+        return span.store(in.out + offset);
+    }
+}
+
+template <typename T, typename Op> cudaError_t launch_tiles(const scan_problem &p, Op op, cudaStream_t stream)
+{
+    const tile_arguments<T, Op> in = {tiling_of(p), op, (const T *)p.in, (T *)p.out, (u64 *)p.scratch};
+    const dim3 grid((unsigned)(divide_up(in.t.rows * in.t.row_warps, BLOCK_WARPS) * in.t.tiles));
+    const size_t shared_bytes = sizeof(tile_memory<T>) - (MOST_PACKS - in.t.packs) * THREADS * PACK_BYTES;
+    cudaError_t code =
+        in.t.levels ? cudaMemsetAsync(p.scratch, 0, scan_scratch_bytes(&p), stream) : cudaSuccess;
+    return code ? code : launch_kernel(scan_tiles<T, Op>, grid, shared_bytes, stream, in);
 }
 
 template <typename T, typename Op> cudaError_t launch(const scan_problem &p, Op op, cudaStream_t stream)
 {
-    cut c = cut_of(p);
-    auto in = static_cast<const T *>(p.in);
-    auto out = static_cast<T *>(p.out), totals = static_cast<T *>(p.scratch);
-    i64 workers = c.lines * c.chunks;
-    auto blocks = (unsigned)std::min<i64>(c.by_block ? workers : divide_up(workers, THREADS), 1 << 20);
-    if (c.by_block) {
-        if (c.chunks > 1)
-            total_by_block<<<blocks, THREADS, 0, stream>>>(c, op, in, totals);
-        scan_by_block<<<blocks, THREADS, 0, stream>>>(c, op, in, out, totals);
-    } else {
-        if (c.chunks > 1)
-            scan_by_thread<<<blocks, THREADS, 0, stream>>>(c, op, in, (T *)nullptr, totals);
-        scan_by_thread<<<blocks, THREADS, 0, stream>>>(c, op, in, out, totals);
-    }
-    return cudaGetLastError();
+    return (is_tiled(p) ? launch_tiles<T, Op> : launch_chunks<T, Op>)(p, op, stream);
 }
 
 /* U is T unsigned, so that integers wrap. */
@@ -167,7 +349,7 @@ template <typename T, typename U> cudaError_t launch_kind(const scan_problem &p,
 
 template <typename T, typename Op> cudaError_t load()
 {
-    return load_kernels(scan_by_thread<T, Op>, total_by_block<T, Op>, scan_by_block<T, Op>);
+    return load_kernels(scan_chunks<T, Op>, scan_tiles<T, Op>);
 }
 
 template <typename T, typename U> cudaError_t load_kinds()
@@ -189,6 +371,8 @@ cudaError_t scan_load(void)
 
 long long scan_scratch_bytes(const scan_problem *problem)
 {
+    if (is_tiled(*problem))
+        return problem->outer * tiling_of(*problem).tree_words * (i64)sizeof(u64);
     cut c = cut_of(*problem);
     return c.chunks > 1 ? c.lines * c.chunks * 8 : 0;
 }

@@ -1,89 +1,492 @@
-/* The passes of a product of two sparse matrices. */
+/* The passes of a product of two sparse matrices.
+ *
+ * A block holds a short row's columns in registers, and ranks them with bitmaps in shared memory. A long
+ * row's are marked in a bitmap of all the columns, of which each block has one in global memory. Once the
+ * columns are known, each term searches for its place and is added there. */
 #include "kernels/common/atomic.h"
-#include "kernels/common/device.cuh"
+#include "kernels/common/block.cuh"
 #include "kernels/sparse/sparse.h"
-#include "kernels/sparse/spgemm_blocks.h"
 
 namespace
 {
 
+constexpr int ITEMS = 16, SHORT_ROW_TERMS = THREADS * ITEMS, IN_FLIGHT = 4;
 constexpr int THREADS_PER_MULTIPROCESSOR = 2048, LEAST_SHARE = 1024;
+constexpr int WORD_SHIFT = 5, WORD_BITS = 1 << WORD_SHIFT;
 
-__global__ void __launch_bounds__(SHORT_ROW_THREADS) short_rows_kernel(const spgemm_pass pass)
+struct spgemm_arguments {
+    spgemm_pass pass;
+    int threads; /* in a block */
+    /* A bitmap has a bit for each column, after a summary with a bit for each of those words that is not 0.
+     */
+    u32 *bitmaps;
+    i64 summary_words, bitmap_words;
+};
+
+struct interval {
+    i64 first, end;
+};
+
+DEVICE_FN interval rows_of_pass(const spgemm_pass &pass)
 {
-    list_short_rows(&pass);
+    return {pass.first ? rows_before(&pass, pass.first) : 0,
+            pass.end > pass.starts[pass.rows] ? pass.rows : rows_before(&pass, pass.end)};
 }
 
-__global__ void __launch_bounds__(LONG_ROW_THREADS) help_kernel(const spgemm_pass pass, uint32_t *bitmaps)
+DEVICE_FN i64 terms_in(const spgemm_pass &pass, i64 row)
 {
-    help_long_rows(&pass, bitmaps);
+    return pass.starts[row + 1] - pass.starts[row];
 }
 
-__global__ void __launch_bounds__(LONG_ROW_THREADS)
-    long_rows_kernel(const spgemm_pass pass, uint32_t *bitmaps)
+DEVICE_FN i64 row_of_term(const spgemm_pass &pass, i64 term)
 {
-    list_long_rows(&pass, bitmaps);
+    return rows_before(&pass, term + 1) - 1;
 }
 
-__global__ void __launch_bounds__(LONG_ROW_THREADS) terms_kernel(const spgemm_pass pass)
+/* Here terms are numbered modulo 2^32. */
+struct row_terms {
+    u32 start, first_entry, last_entry;
+
+    /* Of A. */
+    __device__ __forceinline__ u32 entry_of(const spgemm_pass &pass, u32 term) const
+    {
+        u32 low = first_entry;
+        for (u32 high = last_entry; low < high;) {
+            u32 middle = (low + high) / 2;
+            if (pass.running[middle] - start <= term - start)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        return low;
+    }
+
+    __device__ __forceinline__ u32 column_of(const spgemm_pass &pass, u32 term) const
+    {
+        return pass.b_indices[pass.shifts[entry_of(pass, term)] + term];
+    }
+};
+
+DEVICE_FN row_terms terms_of(const spgemm_pass &pass, i64 row)
 {
-    add_terms(&pass);
+    return {(u32)pass.starts[row], (u32)pass.a_indptr[row], (u32)pass.a_indptr[row + 1] - 1};
 }
 
-__global__ void __launch_bounds__(SHORT_ROW_THREADS) ordered_terms_kernel(const spgemm_pass pass)
+struct block_count {
+    int before, total;
+};
+
+/* Every thread calls it, and the block meets again before the next call. */
+DEVICE_FN block_count count_up(int own, int threads, int *warp_sums)
 {
-    add_terms_in_order(&pass);
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    int running = own;
+#pragma unroll
+    for (int gap = 1; gap < WARP; gap *= 2) {
+        int earlier = __shfl_up_sync(ALL_LANES, running, gap);
+        running += lane >= gap ? earlier : 0;
+    }
+    if (lane == WARP - 1)
+        warp_sums[warp] = running;
+    __syncthreads();
+    block_count count = {running - own, 0};
+#pragma unroll 1
+    for (int other = 0; other < threads / WARP; other++) {
+        count.before += other < warp ? warp_sums[other] : 0;
+        count.total += warp_sums[other];
+    }
+    return count;
 }
 
-int64_t bitmap_bytes(const spgemm_pass *pass)
+/* ---- Short rows ---- */
+
+size_t ranking_bytes(int threads)
 {
-    return BITMAP_WORDS(pass->columns) * (int64_t)sizeof(uint32_t);
+    return BLOCK_WARPS * sizeof(int) + threads * ITEMS * (sizeof(u32) + sizeof(u16));
 }
 
-unsigned blocks_for(int64_t wanted, int threads, const spgemm_launching *how)
+/* Turns each of a row's columns into its rank among the distinct ones. The leading bits of each are marked in
+ * a bitmap, and replaced by the number of marks before theirs. That leaves no more of them than there are
+ * terms, so the next round has room for WORD_SHIFT more bits. */
+struct ranking {
+    int threads, terms;
+    int *warp_sums;
+    u32 *words;
+    u16 *marks_before; /* each word */
+    u32 keys[ITEMS];
+
+    __device__ __forceinline__ ranking(int block_threads, int row_terms)
+        : threads(block_threads), terms(row_terms), warp_sums(&shared_as<int>()),
+          words((u32 *)warp_sums + BLOCK_WARPS), marks_before((u16 *)(words + threads * ITEMS))
+    {
+    }
+
+    template <class Visit> __device__ __forceinline__ void for_own_terms(Visit visit) const
+    {
+#pragma unroll
+        for (int item = 0; item < ITEMS; item++) {
+            const int term = item * threads + threadIdx.x;
+            if (term >= terms)
+                break;
+            visit(item, term);
+        }
+    }
+
+    __device__ __forceinline__ void mark(int n_words, int shift)
+    {
+        for (int i = threadIdx.x; i < n_words; i += threads)
+            words[i] = 0;
+        __syncthreads();
+        for_own_terms([&](int item, int) {
+            const u32 at = keys[item] >> shift;
+            atomicOr(&words[at / WORD_BITS], 1u << at % WORD_BITS);
+        });
+        __syncthreads();
+    }
+
+    /* Returns how many marks there are. */
+    __device__ __forceinline__ int replace(int n_words, int shift, bool only_counts)
+    {
+        /* An odd number keeps neighbouring threads in different banks. */
+        const int each = (n_words + threads - 1) >> (__ffs(threads) - 1) | 1, first = threadIdx.x * each;
+        const int end = lesser(first + each, n_words);
+        int own = 0;
+        for (int i = first; i < end; i++)
+            own += __popc(words[i]);
+        block_count count = count_up(own, threads, warp_sums);
+        if (only_counts)
+            return count.total;
+        for (int i = first; i < end; count.before += __popc(words[i++]))
+            marks_before[i] = (u16)count.before;
+        __syncthreads();
+        for_own_terms([&](int item, int) {
+            const u32 at = keys[item] >> shift, word = at / WORD_BITS;
+            const u32 rank = marks_before[word] + __popc(words[word] & ((1u << at % WORD_BITS) - 1));
+            keys[item] -= (at - rank) << shift;
+        });
+        __syncthreads();
+        return count.total;
+    }
+
+    /* Returns how many columns are distinct. */
+    __device__ __forceinline__ int rank(u32 last_column, bool only_counts)
+    {
+        const u32 most_words = lesser(2 * greater(threads, terms), threads * ITEMS);
+        int shift = 0;
+        while (last_column >> shift >= most_words * WORD_BITS)
+            shift += WORD_SHIFT;
+        int count = (last_column >> shift) / WORD_BITS + 1;
+#pragma unroll 1
+        for (; shift >= 0; shift -= WORD_SHIFT) {
+            mark(count, shift);
+            count = replace(count, shift, only_counts && shift == 0);
+        }
+        return count;
+    }
+};
+
+template <spgemm_result RESULT>
+DEVICE_FN void list_short_row(const spgemm_arguments &in, i64 row, const row_terms &own, int terms)
 {
-    return (unsigned)max64(1, min64(wanted, how->multiprocessors * (THREADS_PER_MULTIPROCESSOR / threads)));
+    const spgemm_pass &pass = in.pass;
+    ranking r(in.threads, terms);
+    u32 columns[ITEMS];
+    r.for_own_terms([&](int item, int term) { columns[item] = own.column_of(pass, own.start + term); });
+    r.for_own_terms([&](int item, int) { r.keys[item] = columns[item]; });
+    const int count = r.rank((u32)pass.columns - 1, RESULT == SPGEMM_COUNTS);
+    if (RESULT == SPGEMM_COUNTS) {
+        if (threadIdx.x == 0)
+            ((int *)pass.out)[row] = count;
+        return;
+    }
+    u32 *out = (u32 *)pass.out + pass.c_indptr[row];
+    r.for_own_terms([&](int item, int) { r.words[r.keys[item]] = columns[item]; });
+    __syncthreads();
+    /* A thread reads only the words that it will clear. */
+    for (int i = threadIdx.x; i < count; i += in.threads)
+        out[i] = r.words[i];
 }
 
-unsigned shares_for(const spgemm_pass *pass, const spgemm_launching *how)
+/* A launch takes the rows that need its size of block. Each warp looks at the block's next WARP rows. */
+template <spgemm_result RESULT>
+__global__ void __launch_bounds__(THREADS, 4) list_short_rows(const __grid_constant__ spgemm_arguments in)
 {
-    int64_t wanted = divide_up(pass->end - pass->first, LEAST_SHARE);
-    if (pass->result != SPGEMM_VALUES)
-        wanted = min64(wanted, how->most_scratch_bytes / max64(bitmap_bytes(pass), 1));
-    return blocks_for(wanted, LONG_ROW_THREADS, how);
+    const spgemm_pass &pass = in.pass;
+    const interval rows = rows_of_pass(pass);
+    const int most = in.threads * ITEMS, too_few = in.threads > WARP ? most / 2 : 0;
+    for (i64 first = rows.first + blockIdx.x; first < rows.end; first += (i64)gridDim.x * WARP) {
+        const i64 row = first + threadIdx.x % WARP * (i64)gridDim.x,
+                  terms = row < rows.end ? terms_in(pass, row) : -1;
+        const bool is_taken = terms > too_few && terms <= most;
+        const row_terms seen = is_taken ? terms_of(pass, row) : row_terms{};
+        if (RESULT == SPGEMM_COUNTS && terms == 0 && too_few == 0)
+            ((int *)pass.out)[row] = 0;
+        for (unsigned left = __ballot_sync(ALL_LANES, is_taken); left; left &= left - 1) {
+            const int lane = __ffs(left) - 1;
+            auto of_lane = [&](u32 value) { return __shfl_sync(ALL_LANES, value, lane); };
+            const row_terms own = {of_lane(seen.start), of_lane(seen.first_entry), of_lane(seen.last_entry)};
+            list_short_row<RESULT>(in, first + lane * (i64)gridDim.x, own, of_lane((u32)terms));
+        }
+    }
+}
+
+/* ---- Long rows ---- */
+
+struct long_row_memory {
+    int warp_sums[BLOCK_WARPS];
+    unsigned first_thread;
+};
+
+/* The terms of the pass's rows are shared equally among the blocks. A long row belongs to the block in whose
+ * share it starts. */
+struct shares {
+    i64 origin, size;
+    interval own;
+};
+
+DEVICE_FN shares shares_of_pass(const spgemm_pass &pass)
+{
+    const interval rows = rows_of_pass(pass);
+    const i64 origin = pass.starts[rows.first], end = pass.starts[rows.end];
+    const i64 size = (end - origin + gridDim.x - 1) / gridDim.x, first = origin + blockIdx.x * size;
+    return {origin, size, {first, lesser(first + size, end)}};
+}
+
+/* Those of a row's terms that are in the range. */
+DEVICE_FN void mark_columns(const spgemm_arguments &in, i64 row, interval range, u32 *bitmap)
+{
+    const spgemm_pass &pass = in.pass;
+    const row_terms own = terms_of(pass, row);
+    const i64 first = greater<i64>(range.first, pass.starts[row]),
+              end = lesser<i64>(range.end, pass.starts[row + 1]);
+    for (i64 term = first + threadIdx.x; term < end; term += IN_FLIGHT * THREADS) {
+        u32 columns[IN_FLIGHT], before[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            columns[i] = term + i * THREADS < end ? own.column_of(pass, (u32)term + i * THREADS) : 0;
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            before[i] = term + i * THREADS < end
+                            ? atomicOr(&bitmap[in.summary_words + columns[i] / WORD_BITS],
+                                       1u << columns[i] % WORD_BITS)
+                            : 1;
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (const u32 word = columns[i] / WORD_BITS; !before[i])
+                atomicOr(&bitmap[word / WORD_BITS], 1u << word % WORD_BITS);
+    }
+}
+
+/* Runs before list_long_rows, with as many blocks. Each marks what it has of a row that is another's. */
+__global__ void __launch_bounds__(THREADS) help_long_rows(const __grid_constant__ spgemm_arguments in)
+{
+    const shares all = shares_of_pass(in.pass);
+    if (all.own.first >= all.own.end)
+        return;
+    const i64 row = row_of_term(in.pass, all.own.first),
+              owner = (in.pass.starts[row] - all.origin) / all.size;
+    if (owner != blockIdx.x && terms_in(in.pass, row) > SHORT_ROW_TERMS)
+        mark_columns(in, row, all.own, in.bitmaps + owner * in.bitmap_words);
+}
+
+/* Calls `visit` with the number and the bits of each word that is not 0, under a part of the summary. */
+template <class Visit>
+DEVICE_FN void for_marked_words(const volatile u32 *summary, const volatile u32 *words, interval part,
+                                Visit visit)
+{
+    constexpr int TOGETHER = 8;
+    for (i64 i = part.first; i < part.end; i++) {
+        u32 left = summary[i];
+        for (u32 word = (u32)i * WORD_BITS; left; left >>= TOGETHER, word += TOGETHER) {
+            u32 bits[TOGETHER];
+#pragma unroll
+            for (int k = 0; k < TOGETHER; k++)
+                bits[k] = left >> k & 1 ? words[word + k] : 0;
+#pragma unroll
+            for (int k = 0; k < TOGETHER; k++)
+                if (bits[k])
+                    visit(word + k, bits[k]);
+        }
+    }
+}
+
+/* Leaves the bitmap clear. */
+DEVICE_FN void list_marked(const spgemm_arguments &in, i64 row, volatile u32 *summary)
+{
+    const spgemm_pass &pass = in.pass;
+    volatile u32 *words = summary + in.summary_words;
+    const i64 each = (in.summary_words + THREADS - 1) / THREADS;
+    const interval part = {threadIdx.x * each, lesser((threadIdx.x + 1) * each, in.summary_words)};
+    int own = 0;
+    for_marked_words(summary, words, part, [&](u32 word, u32 bits) {
+        own += __popc(bits);
+        if (pass.result == SPGEMM_COUNTS)
+            words[word] = 0;
+    });
+    const block_count count = count_up(own, THREADS, shared_as<long_row_memory>().warp_sums);
+    if (pass.result == SPGEMM_COLUMNS) {
+        u32 *out = (u32 *)pass.out + pass.c_indptr[row] + count.before;
+        for_marked_words(summary, words, part, [&](u32 word, u32 bits) {
+            for (words[word] = 0; bits; bits &= bits - 1)
+                *out++ = word * WORD_BITS + __ffs(bits) - 1;
+        });
+    } else if (threadIdx.x == 0) {
+        ((int *)pass.out)[row] = count.total;
+    }
+    for (i64 i = part.first; own && i < part.end; i++)
+        summary[i] = 0;
+}
+
+/* The lowest thread for which `holds`, or THREADS. Every thread calls it. */
+DEVICE_FN unsigned first_thread_where(bool holds)
+{
+    unsigned &first = shared_as<long_row_memory>().first_thread;
+    if (threadIdx.x == 0)
+        first = THREADS;
+    __syncthreads();
+    if (holds)
+        atomicMin(&first, threadIdx.x);
+    __syncthreads();
+    const unsigned found = first;
+    __syncthreads();
+    return found;
+}
+
+/* The last row comes first, since the bitmap may already have marks of that one. */
+__global__ void __launch_bounds__(THREADS) list_long_rows(const __grid_constant__ spgemm_arguments in)
+{
+    const spgemm_pass &pass = in.pass;
+    const interval own = shares_of_pass(pass).own;
+    if (own.first >= own.end)
+        return;
+    u32 *bitmap = in.bitmaps + blockIdx.x * in.bitmap_words;
+    for (i64 row = row_of_term(pass, own.end - 1) + 1; pass.starts[row] > own.first;) {
+        row = terms_in(pass, row - 1) ? row - 1 : row_of_term(pass, pass.starts[row] - 1);
+        const i64 tried = row - threadIdx.x;
+        const unsigned back = first_thread_where(tried >= 0 && pass.starts[tried] >= own.first &&
+                                                 terms_in(pass, tried) > SHORT_ROW_TERMS);
+        if (back == THREADS) {
+            row -= lesser<i64>(row, THREADS - 1);
+            continue;
+        }
+        row -= back;
+        mark_columns(in, row, own, bitmap);
+        __syncthreads();
+        list_marked(in, row, bitmap);
+        __syncthreads();
+    }
+}
+
+/* ---- Values, which start as 0 ---- */
+
+template <class T> DEVICE_FN void add_product(const spgemm_pass &pass, u32 in_c, u32 in_a, u32 in_b)
+{
+    atomic_add((T *)pass.out + in_c, ((const T *)pass.a_values)[in_a] * ((const T *)pass.b_values)[in_b]);
+}
+
+DEVICE_FN void add_term(const spgemm_pass &pass, i64 row, u32 in_a, u32 in_b)
+{
+    const int column = pass.b_indices[in_b];
+    u32 low = pass.c_indptr[row];
+    for (u32 high = pass.c_indptr[row + 1] - 1; low < high;) {
+        u32 middle = (low + high) / 2;
+        if (pass.c_indices[middle] < column)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    switch (pass.dtype) {
+    case HM_INT32: return add_product<unsigned>(pass, low, in_a, in_b);
+    case HM_INT64: return add_product<unsigned long long>(pass, low, in_a, in_b);
+    case HM_FLOAT32: return add_product<float>(pass, low, in_a, in_b);
+    default: return add_product<double>(pass, low, in_a, in_b);
+    }
+}
+
+__global__ void __launch_bounds__(THREADS) add_terms(const __grid_constant__ spgemm_arguments in)
+{
+    const spgemm_pass &pass = in.pass;
+    const interval own = shares_of_pass(pass).own;
+    for (i64 term = own.first + threadIdx.x, row = 0; term < own.end; term += THREADS) {
+        if (term >= pass.starts[row + 1])
+            row = term < pass.starts[row + 2] ? row + 1 : row_of_term(pass, term);
+        const u32 entry = terms_of(pass, row).entry_of(pass, (u32)term);
+        add_term(pass, row, entry, pass.shifts[entry] + (u32)term);
+    }
+}
+
+/* Each sum takes its terms in the order of A's entries. One entry's terms all land apart. */
+__global__ void __launch_bounds__(WARP) add_terms_in_order(const __grid_constant__ spgemm_arguments in)
+{
+    const spgemm_pass &pass = in.pass;
+    const interval rows = rows_of_pass(pass);
+    for (i64 row = rows.first + blockIdx.x; row < rows.end; row += gridDim.x) {
+        for (int entry = pass.a_indptr[row]; entry < pass.a_indptr[row + 1]; entry++) {
+            for (u32 met = first_met(&pass, entry) + threadIdx.x; met < end_met(&pass, entry); met += WARP)
+                add_term(pass, row, entry, met);
+            __syncthreads();
+        }
+    }
+}
+
+/* ---- Launching ---- */
+
+spgemm_arguments arguments_of(const spgemm_pass &pass, const spgemm_launching &how)
+{
+    const i64 summary_words = divide_up(pass.columns, WORD_BITS * WORD_BITS);
+    return {pass, THREADS, (u32 *)how.scratch, summary_words, summary_words * (1 + WORD_BITS)};
+}
+
+unsigned blocks_for(i64 wanted, int threads, const spgemm_launching &how)
+{
+    return (unsigned)max64(1, min64(wanted, how.multiprocessors * (THREADS_PER_MULTIPROCESSOR / threads)));
+}
+
+unsigned shares_for(const spgemm_arguments &in, const spgemm_launching &how)
+{
+    i64 wanted = divide_up(in.pass.end - in.pass.first, LEAST_SHARE);
+    if (in.pass.result != SPGEMM_VALUES)
+        wanted = min64(wanted, how.most_scratch_bytes / max64(in.bitmap_words * sizeof(u32), 1));
+    return blocks_for(wanted, THREADS, how);
+}
+
+cudaError_t launch_by_row(void (*kernel)(spgemm_arguments), spgemm_arguments in, int threads,
+                          size_t shared_bytes, const spgemm_launching &how, cudaStream_t stream)
+{
+    in.threads = threads;
+    const dim3 grid(blocks_for(in.pass.rows, threads, how));
+    return launch_overlapping((const void *)kernel, grid, threads, &in, shared_bytes, stream, 0);
 }
 
 } // namespace
 
 cudaError_t spgemm_load(void)
 {
-    return load_kernels(short_rows_kernel, help_kernel, long_rows_kernel, terms_kernel, ordered_terms_kernel);
+    return load_kernels(list_short_rows<SPGEMM_COUNTS>, list_short_rows<SPGEMM_COLUMNS>, help_long_rows,
+                        list_long_rows, add_terms, add_terms_in_order);
 }
 
 int64_t spgemm_scratch_bytes(const spgemm_pass *pass, const spgemm_launching *how)
 {
-    return pass->result == SPGEMM_VALUES ? 0 : shares_for(pass, how) * bitmap_bytes(pass);
+    const spgemm_arguments in = arguments_of(*pass, *how);
+    return pass->result == SPGEMM_VALUES ? 0 : shares_for(in, *how) * in.bitmap_words * sizeof(u32);
 }
 
 cudaError_t spgemm_launch(const spgemm_pass *pass, const spgemm_launching *how, cudaStream_t stream)
 {
-    unsigned shares = shares_for(pass, how), by_row = blocks_for(pass->rows, SHORT_ROW_THREADS, how);
-    if (pass->result == SPGEMM_VALUES) {
-        if (how->in_order)
-            ordered_terms_kernel<<<by_row, SHORT_ROW_THREADS, 0, stream>>>(*pass);
-        else
-            terms_kernel<<<shares, LONG_ROW_THREADS, 0, stream>>>(*pass);
-        return cudaGetLastError();
-    }
-    short_rows_kernel<<<by_row, SHORT_ROW_THREADS, 0, stream>>>(*pass);
-    cudaError_t code = cudaGetLastError();
-    if (code != cudaSuccess || pass->columns == 0)
+    const spgemm_arguments in = arguments_of(*pass, *how);
+    const dim3 shares(shares_for(in, *how));
+    if (pass->result == SPGEMM_VALUES)
+        return how->in_order ? launch_by_row(add_terms_in_order, in, WARP, 0, *how, stream)
+                             : launch_kernel(add_terms, shares, 0, stream, in);
+    const auto list =
+        pass->result == SPGEMM_COUNTS ? list_short_rows<SPGEMM_COUNTS> : list_short_rows<SPGEMM_COLUMNS>;
+    cudaError_t code = cudaSuccess;
+    for (int threads = WARP; threads <= THREADS && !code; threads *= 2)
+        code = launch_by_row(list, in, threads, ranking_bytes(threads), *how, stream);
+    if (code || pass->columns == 0)
         return code;
-    uint32_t *bitmaps = static_cast<uint32_t *>(how->scratch);
-    code = cudaMemsetAsync(bitmaps, 0, (size_t)spgemm_scratch_bytes(pass, how), stream);
-    if (code != cudaSuccess)
-        return code;
-    help_kernel<<<shares, LONG_ROW_THREADS, 0, stream>>>(*pass, bitmaps);
-    long_rows_kernel<<<shares, LONG_ROW_THREADS, 0, stream>>>(*pass, bitmaps);
-    return cudaGetLastError();
+    code = cudaMemsetAsync(in.bitmaps, 0, (size_t)spgemm_scratch_bytes(pass, how), stream);
+    code = code ? code : launch_kernel(help_long_rows, shares, 0, stream, in);
+    return code ? code : launch_kernel(list_long_rows, shares, sizeof(long_row_memory), stream, in);
 }

@@ -39,7 +39,7 @@ static hm_status launch_scan(struct launch *launch, struct error *err)
 static void explain(const struct launch *launch, struct step_choice *choice)
 {
     (void)launch;
-    *choice = (struct step_choice){"scan", "two passes over chunks, so that the order of additions is fixed"};
+    *choice = (struct step_choice){"scan", "it adds in an order that the sizes alone fix"};
 }
 
 static hm_status warm(const struct gpu *gpu, const struct stream *stream, void *memory, struct error *err)

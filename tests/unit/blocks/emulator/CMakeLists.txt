@@ -1,6 +1,7 @@
 # Kernels and their launchers, compiled as they are for the CPU. The headers here stand in for CUDA's.
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/order/sort*.cu)
-list(APPEND kernels ${PROJECT_SOURCE_DIR}/kernels/dense/gemm_tall.cu ${PROJECT_SOURCE_DIR}/kernels/dense/gemm_tiny.cu)
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/order/*.cu)
+list(APPEND kernels ${PROJECT_SOURCE_DIR}/kernels/dense/gemm_tall.cu ${PROJECT_SOURCE_DIR}/kernels/dense/gemm_tiny.cu
+  ${PROJECT_SOURCE_DIR}/kernels/sparse/spgemm.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-std=c++17;-include;cuda_runtime.h")
 
 add_library(emulated_kernels STATIC emulator.c ${kernels})

@@ -22,11 +22,19 @@
 #define __syncthreads_or machine_meet_block
 #define __threadfence()
 #define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 
 /* A function, so that the kernels' declaration of `dynamic_shared` declares it again. */
 inline auto shared_words() -> uint4 (*)[]
 {
     return (uint4(*)[])machine.shared;
+}
+
+inline unsigned __float_as_uint(float value)
+{
+    unsigned bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
 }
 
 inline unsigned __umulhi(unsigned a, unsigned b)
@@ -38,6 +46,16 @@ template <class T> T value_of_lane(T own, unsigned lane)
 {
     memcpy(&own, &machine_meet_warp(&own, sizeof own)[lane], sizeof own);
     return own;
+}
+
+inline void __syncwarp()
+{
+    value_of_lane(0, 0);
+}
+
+template <class T> T __shfl_sync(unsigned, T own, unsigned lane)
+{
+    return value_of_lane(own, lane);
 }
 
 template <class T> T __shfl_xor_sync(unsigned, T own, unsigned mask)
@@ -59,16 +77,26 @@ inline unsigned __ballot_sync(unsigned, bool vote)
     return bits;
 }
 
-inline unsigned atomicExch(unsigned *place, unsigned value)
+template <class T> T atomicExch(T *place, T value)
 {
-    unsigned old = *place;
+    T old = *place;
     *place = value;
     return old;
 }
 
-inline unsigned atomicAdd(unsigned *place, unsigned term)
+template <class T> T atomicAdd(T *place, T term)
 {
     return atomicExch(place, *place + term);
+}
+
+inline unsigned atomicOr(unsigned *place, unsigned bits)
+{
+    return atomicExch(place, *place | bits);
+}
+
+inline unsigned atomicMin(unsigned *place, unsigned value)
+{
+    return atomicExch(place, *place < value ? *place : value);
 }
 
 inline unsigned atomicInc(unsigned *place, unsigned most)
