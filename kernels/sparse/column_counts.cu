@@ -61,13 +61,33 @@ __global__ void __launch_bounds__(COUNT_THREADS) range_kernel(const column_count
             atomicAdd(in.out + first + i, counts[i]);
 }
 
+/* Atomics on one address wait for each other. So the first column to hash to each of a block's places is
+ * counted there, and a frequent column is likely to be first. */
 template <class Index>
 __global__ void __launch_bounds__(COUNT_THREADS) direct_kernel(const column_counts_arguments in)
 {
+    constexpr unsigned PLACE_BITS = 12, PLACES = 1 << PLACE_BITS, FREE = ~0u;
+    __shared__ unsigned owners[PLACES];
+    __shared__ int32_t counts[PLACES];
+    for (unsigned i = threadIdx.x; i < PLACES; i += COUNT_THREADS)
+        owners[i] = FREE, counts[i] = 0;
+    __syncthreads();
     for_each_index<Index>(in, [&](unsigned column) {
-        if (column < in.columns)
+        if (column >= in.columns)
+            return;
+        const unsigned place = column * 2654435761u >> (32 - PLACE_BITS);
+        unsigned owner = *(volatile unsigned *)&owners[place];
+        if (owner == FREE)
+            owner = atomicCAS(&owners[place], FREE, column);
+        if (owner == FREE || owner == column)
+            atomicAdd(&counts[place], 1);
+        else
             atomicAdd(in.out + column, 1);
     });
+    __syncthreads();
+    for (unsigned i = threadIdx.x; i < PLACES; i += COUNT_THREADS)
+        if (counts[i])
+            atomicAdd(in.out + owners[i], counts[i]);
 }
 
 template <class Index> cudaError_t load(int64_t shared_bytes)

@@ -182,6 +182,44 @@ def test_large_arrays(daemon):
     )
 
 
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "size", "is_counted"),
+    [
+        ("bool", 0, 1, 1024, True),
+        ("int8", -128, 127, 1025, True),
+        ("uint8", 3, 255, 2000, True),
+        ("int16", -32768, 32767, 2**18, True),
+        ("int32", 0, 2**14, 2**22, True),
+        ("int32", -(2**31), -(2**31) + 99, 2**22, True),
+        ("uint32", 2**31 - 4096, 2**31, 2**22, True),
+        ("int64", -70000, 9, 2**22, True),
+        ("uint64", 2**64 - 50, 2**64 - 1, 2**22, True),
+        ("int64", -(2**63), 2**63 - 1, 2**22, False),
+    ],
+)
+def test_integers_of_a_narrow_range_are_counted(daemon, dtype, low, high, size, is_counted):
+    rng = np.random.default_rng(2)
+    values = np.append(rng.integers(low, high, 40, dtype, endpoint=True), np.array([low, high], dtype))
+    distinct, ranks = np.unique(values, return_inverse=True)
+    program = f"""
+        chosen = arange({size}).reshape(1, -1) % 42
+        distinct, inverse, counts = unique(values[chosen], return_inverse=True, return_counts=True)
+        distinct, counts, inverse.ndim, all(inverse == ranks[chosen])"""
+    reply = daemon.job(program, {"values": values, "ranks": ranks}, profile=True)
+    counts = np.bincount(np.resize(ranks, size))
+    for own, wanted in zip(reply.outputs, (distinct, counts, 2, True), strict=True):
+        assert np.array_equal(own, wanted)
+    assert reply.outputs[0].dtype == dtype
+    assert ("sort" not in [step["kind"] for step in reply.json["steps"]]) == is_counted
+
+
+def test_a_large_unique_works_in_a_loop(daemon):
+    program = """
+        k = arange(1 << 22); s = 0
+        repeat 2 { s = s + sum(unique(k % 5)) + sum(unique(k % (s + 2))) }; s"""
+    assert daemon.eval(program) == 11 + 10 + 78
+
+
 def kinds_of_steps(daemon, program):
     return [step["kind"] for step in daemon.form_job(program, INPUTS, explain=True).json["steps"]]
 

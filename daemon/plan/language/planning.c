@@ -123,6 +123,29 @@ struct value call_is_known(struct graph *g, const struct value *args, int varian
     return truth_value(g, args[0].kind == VALUE_DENSE && args[0].dense->known);
 }
 
+/* Each node that is looked at uses up one of `n_nodes`. */
+static bool is_formula_of_inputs(const struct node *a, int *n_nodes)
+{
+    if (a->kind == NODE_VIEW || a->kind == NODE_HELD || node_is_lazy(a)) {
+        for (int i = 0; i < MAX_NODE_ARGS && a->arg[i]; i++)
+            if (--*n_nodes < 0 || !is_formula_of_inputs(a->arg[i], n_nodes))
+                return false;
+        return true;
+    }
+    return a->kind == NODE_INPUT || a->kind == NODE_CONSTANT || a->kind == NODE_SCALAR_INPUT ||
+           a->kind == NODE_POSITION;
+}
+
+struct value call_is_at_hand(struct graph *g, const struct value *args, int variant)
+{
+    (void)variant;
+    enum { MOST_LESSONS = 8 }; /* since each starts the job again */
+    int n_nodes = 128;
+    return truth_value(g, args[0].kind == VALUE_DENSE && !g->has_placeholders &&
+                              g->n_lessons < MOST_LESSONS && !args[0].dense->shape.count &&
+                              is_formula_of_inputs(args[0].dense, &n_nodes));
+}
+
 struct value call_as_axis(struct graph *g, const struct value *args, int variant)
 {
     (void)variant;
