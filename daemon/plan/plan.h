@@ -223,7 +223,7 @@ struct scan_step {
 /* Sorts each row of a contiguous rows x step.length array of a register type, and keeps the first `keep` of
  * each. NaN is the largest value, -0 equals 0, and ties keep their order, also when descending. */
 struct sort_step {
-    hm_dtype dtype;
+    hm_dtype dtype; /* of `in`, which may also be a half type; the values have its register type */
     int64_t rows;
     int64_t keep; /* -1 for all */
     bool descending;

@@ -28,7 +28,7 @@ cudaError_t scan_launch(const struct scan_problem *problem, cudaStream_t stream)
 
 /* Over the rows of a contiguous array that is not empty; 1 <= keep <= length. */
 struct sort_problem {
-    hm_dtype dtype;
+    hm_dtype dtype; /* a register type; or a half type, which gives float32 values */
     long long rows, length, keep;
     bool descending;
     const void *in;
@@ -39,6 +39,7 @@ struct sort_problem {
 };
 
 enum sort_method {
+    SORT_BY_SIEVING,
     SORT_BY_DRAWING,
     SORT_BY_RADIX_SELECT,
     SORT_IN_TILES,

@@ -8,7 +8,7 @@
 
 /* A tile is what a block holds at a time. */
 constexpr int ITEMS = 16, TILE = THREADS * ITEMS;
-constexpr int MOST_DRAWN = 64;
+constexpr int MOST_DRAWN = 64, LEAST_LENGTH_PER_SIEVED = 64;
 
 template <class K> struct sorting {
     static constexpr int BITS = 8 * sizeof(K);
@@ -50,6 +50,11 @@ template <class K> struct sorting {
         return lesser<K>(key ^ if_descending, nan_key() ^ if_descending) ^ if_descending;
     }
 
+    __device__ __forceinline__ i64 origin_of(i64 row, i64 position) const
+    {
+        return origins ? origins[row * length + position] : position;
+    }
+
     /* Only a key that stands for several values sends it back to the input. */
     __device__ __forceinline__ void emit(i64 row, i64 rank, K key, i64 position) const
     {
@@ -57,7 +62,7 @@ template <class K> struct sorting {
         if (values)
             values[to] = if_float && (key == exact_key(0) || key == nan_key()) ? in[from] : bits_of(key);
         if (positions)
-            positions[to] = origins ? origins[from] : position;
+            positions[to] = origin_of(row, position);
     }
 };
 
@@ -112,5 +117,15 @@ template <class K> cudaError_t load_drawing();
  */
 template <class K> sorting<K> select_by_radix(const sorting<K> &s, sort_launcher &launcher);
 template <class K> cudaError_t load_selecting();
+
+/* For rows of under 2^31 values, and at least LEAST_LENGTH_PER_SIEVED for each that is kept, which `in` holds
+ * as T: that is K, or a half type. The first returns a sort of groups. Once that is done, the second returns
+ * the sort of the values in the groups that it has kept. */
+template <class T, class K> sorting<K> rank_groups(const sorting<K> &s, sort_launcher &launcher);
+template <class T, class K>
+sorting<K> gather_groups(const sorting<K> &s, const sorting<K> &groups, sort_launcher &launcher);
+/* The same sort, of a copy in float32. */
+template <class Half> sorting<u32> widened(const sorting<u32> &s, sort_launcher &launcher);
+cudaError_t load_sieving();
 
 #endif

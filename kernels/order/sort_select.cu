@@ -197,7 +197,7 @@ template <class K> struct chunk {
                 if ((is_below || is_inside) && to < keep) {
                     in.kept[row * keep + to] = bits[item];
                     if (in.origins)
-                        in.origins[row * keep + to] = position_of(tile, item);
+                        in.origins[row * keep + to] = (u32)in.s.origin_of(row, position_of(tile, item));
                 }
                 next_below += __popc(below), next_inside += __popc(inside);
             }

@@ -73,8 +73,9 @@ def test_a_loop_with_long_passes_ends_at_its_test(daemon):
 
 @pytest.mark.large
 def test_many_rows_are_sorted_in_sections(daemon):
+    """The gather keeps the sort from being done in strips."""
     rows = long_size(daemon) >> 13
     program = """
         r = arange(rows)[:, None]; j = arange(1021)
-        sum(sort(int32((j * 37 + r) % 1021 + r), axis=1) != j + r)"""
+        sum(sort(int32((j * 37 + r) % 1021 + r), axis=1)[r, j * 2 % 1021] != j * 2 % 1021 + r)"""
     assert in_sections(daemon, program, rows=rows) == 0

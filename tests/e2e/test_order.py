@@ -31,6 +31,21 @@ def test_sizes(differential, shape):
     differential.check()
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_top_of_many_halves(daemon, dtype):
+    """The larger is made in strips."""
+    for rows in 129, 1025:
+        program = f"""
+            x = {dtype}((arange(1 << 17) + arange({rows})[:, None]) % 65521 == 0) * 3 - 1
+            float32(topk(x, 3)), argtopk(x, 3)"""
+        values, positions = daemon.eval(program)
+        first = -np.arange(rows) % 65521
+        is_third = first + 2 * 65521 < 1 << 17
+        third = np.where(is_third, first + 2 * 65521, first == 0)
+        assert np.array_equal(positions, np.stack([first, first + 65521, third], 1))
+        assert np.array_equal(values, np.stack([first * 0 + 2, first * 0 + 2, is_third * 3 - 1], 1))
+
+
 def test_views_and_empty_arrays(differential):
     expressions = [
         "sort(x.T)",

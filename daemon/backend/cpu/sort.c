@@ -4,6 +4,7 @@
 #include "backend/cpu/radix.h"
 #include "backend/cpu/steps.h"
 #include "backend/cpu/view.h"
+#include "kernels/common/scalar.h"
 
 #include <tgmath.h>
 
@@ -29,9 +30,15 @@ static struct sorting sorting_of(const struct call *call)
     return work;
 }
 
-#define FLOAT_KEYS(T, Bits)                                                                                  \
+static inline float widened(hm_dtype dtype, const void *halves, int64_t i)
+{
+    uint16_t half = ((const uint16_t *)halves)[i];
+    return dtype == HM_FLOAT16 ? f32_from_f16(half) : f32_from_bf16(half);
+}
+
+#define FLOAT_KEYS(T, Bits, element)                                                                         \
     for (int i = 0; i < count; i++) {                                                                        \
-        T value = ((const T *)values)[i] + 0; /* -0 + 0 is 0 */                                              \
+        T value = (element) + 0; /* -0 + 0 is 0 */                                                           \
         Bits bits, all = ~(Bits)0, sign = all - all / 2;                                                     \
         memcpy(&bits, &value, sizeof bits);                                                                  \
         keys[i] = (value != value ? all : bits & sign ? ~bits : bits | sign) ^ (Bits)flip;                   \
@@ -50,8 +57,10 @@ VECTORIZED static void make_keys(const struct sort_step *sort, const void *value
         for (int i = 0; i < count; i++)
             keys[i] = ((const uint64_t *)values)[i] ^ (uint64_t)INT64_MIN ^ flip;
         break;
-    case HM_FLOAT32: FLOAT_KEYS(float, uint32_t) break;
-    default: FLOAT_KEYS(double, uint64_t)
+    case HM_FLOAT32: FLOAT_KEYS(float, uint32_t, ((const float *)values)[i]) break;
+    case HM_FLOAT64: FLOAT_KEYS(double, uint64_t, ((const double *)values)[i]) break;
+    case HM_FLOAT16: FLOAT_KEYS(float, uint32_t, widened(HM_FLOAT16, values, i)) break;
+    default: FLOAT_KEYS(float, uint32_t, widened(HM_BFLOAT16, values, i))
     }
 }
 
@@ -60,7 +69,7 @@ static const struct item *best_of_row(const struct sorting *work, const char *ro
                                       struct item *spare)
 {
     const struct sort_step *sort = &work->call->step->sort;
-    int size = (int)dtype_size(sort->dtype);
+    int size = (int)dtype_size(sort->dtype), key_size = (int)dtype_size(register_type(sort->dtype));
     int64_t held = 0;
     uint64_t keys[BLOCK], bar = 0;
     bool has_bar = false;
@@ -73,7 +82,7 @@ static const struct item *best_of_row(const struct sorting *work, const char *ro
             if (has_bar && keys[i] >= bar)
                 continue;
             if (held == work->capacity) {
-                if (radix_sort(&work->one_row, items, spare, held, sizeof *items, size) != items)
+                if (radix_sort(&work->one_row, items, spare, held, sizeof *items, key_size) != items)
                     memcpy(items, spare, (size_t)work->keep * sizeof *items);
                 held = work->keep;
                 bar = items[held - 1].key;
@@ -82,7 +91,7 @@ static const struct item *best_of_row(const struct sorting *work, const char *ro
             items[held++] = (struct item){keys[i], start + i};
         }
     }
-    return radix_sort(&work->one_row, items, spare, held, sizeof *items, size);
+    return radix_sort(&work->one_row, items, spare, held, sizeof *items, key_size);
 }
 
 struct sorted_row {
@@ -106,7 +115,11 @@ static void write_piece(void *context, int64_t first, int64_t end, int worker)
     int64_t start = row->number * row->work->keep;
     if (call_is_abandoned(row->work->call))
         return;
-    if (sort->values != NO_SLOT)
+    if (sort->values != NO_SLOT && dtype_is_half(sort->dtype))
+        for (int64_t i = first; i < end; i++)
+            ((float *)slots[sort->values].address)[start + i] =
+                widened(sort->dtype, row->values, row->best[i].position);
+    else if (sort->values != NO_SLOT)
         BY_SIZE(dtype_size(sort->dtype), FETCH)
     if (sort->positions != NO_SLOT)
         for (int64_t i = first; i < end; i++)
@@ -154,7 +167,7 @@ static bool sort_bare_keys(const struct sorted_row *row, char *scratch)
     const struct sorting *work = row->work;
     const struct sort_step *sort = &work->call->step->sort;
     if (sort->positions != NO_SLOT || sort->values == NO_SLOT || work->capacity < work->length ||
-        needs_positions(sort->dtype, row->values, work->length))
+        dtype_is_half(sort->dtype) || needs_positions(sort->dtype, row->values, work->length))
         return false;
     int size = (int)dtype_size(sort->dtype);
     char *out = (char *)work->call->slots[sort->values].address + row->number * work->keep * size;

@@ -211,6 +211,14 @@ struct node *scanned(struct graph *g, struct node *a, int axis)
     return accumulated(g, REDUCE_SUM, a, axis);
 }
 
+/* Picking a few of many values takes one pass over them, which a cast before it would triple. */
+static bool is_sorted_as_halves(const struct node *a, int64_t keep)
+{
+    enum { FEWEST_VALUES = (1 << 24) + 1, LENGTH_PER_KEPT = 256 };
+    return dtype_is_half(a->dtype) && a->size >= FEWEST_VALUES &&
+           keep <= a->shape.size[a->shape.rank - 1] / LENGTH_PER_KEPT;
+}
+
 struct node *sorted(struct graph *g, struct node *a, int64_t keep, int flags)
 {
     need_whole_lines(g, &a->shape, a->shape.size[a->shape.rank - 1]);
@@ -218,7 +226,7 @@ struct node *sorted(struct graph *g, struct node *a, int64_t keep, int flags)
                          .dtype = register_type(a->dtype),
                          .op = flags & SORT_DESCENDING,
                          .shape = a->shape,
-                         .arg = {held_privately(g, comparable(g, a))}};
+                         .arg = {held_privately(g, is_sorted_as_halves(a, keep) ? a : comparable(g, a))}};
     draft.shape.size[a->shape.rank - 1] = keep;
     struct node *values = node_make(g, &draft);
     draft.dtype = HM_INT64;

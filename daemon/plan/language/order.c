@@ -5,12 +5,6 @@
 
 #include <inttypes.h>
 
-static struct node *sorted_values(struct graph *g, struct node *x, int64_t keep, int flags)
-{
-    struct node *result = sorted(g, cast(g, x, accumulator_type(x->dtype)), keep, flags);
-    return flags & SORT_POSITIONS ? result : cast(g, result, x->dtype);
-}
-
 static int64_t last_size(struct graph *g, const struct value *x)
 {
     if (x->dense->shape.rank == 0)
@@ -27,7 +21,7 @@ struct value call_sort(struct graph *g, const struct value *args, int variant)
     int last = (int)x.dense->shape.rank - 1, axis = is_given(&args[1]) ? as_axis(g, &args[1], &x, 0) : last;
     if (axis != last)
         x.dense = moved_axis(g, x.dense, axis, last);
-    return dense_value(moved_axis(g, sorted_values(g, x.dense, last_size(g, &x), flags), last, axis), x.weak);
+    return dense_value(moved_axis(g, sorted(g, x.dense, last_size(g, &x), flags), last, axis), x.weak);
 }
 
 struct value call_topk(struct graph *g, const struct value *args, int variant)
@@ -38,7 +32,7 @@ struct value call_topk(struct graph *g, const struct value *args, int variant)
     if (k > last_size(g, &x))
         graph_fail(g, HM_SHAPE, "cannot take the top %" PRId64 " of %s: its last axis is shorter than that",
                    k, described(g, &x).text);
-    return dense_value(sorted_values(g, x.dense, k, variant | SORT_DESCENDING), x.weak);
+    return dense_value(sorted(g, x.dense, k, variant | SORT_DESCENDING), x.weak);
 }
 
 /* The last `count` of each row are the first of the opposite sort. That is of the reversed row, for the ties.

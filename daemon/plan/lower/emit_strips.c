@@ -119,6 +119,7 @@ static void merge_sort(struct mining *m, int step)
     int positions = own->step.sort.positions, *order = &f.touches[TOUCH_POSITIONS].operand.slot;
     f.shape[1] = m->strips.count * keep;
     f.touches[TOUCH_IN].operand.slot = m->partial[step][TOUCH_VALUES];
+    f.touches[TOUCH_IN].operand.dtype = f.touches[TOUCH_VALUES].operand.dtype;
     if (positions != NO_SLOT)
         *order = new_array(m, HM_INT64, f.shape[0] * keep);
     append(m, step_with_footprint(m->em, &own->step, f), own->step.summary);

@@ -44,8 +44,8 @@ static void read_sort(const struct sort_step *sort, int64_t length, struct footp
     int64_t keep = sort->keep < 0 ? length : sort->keep;
     *out = (struct footprint){2, 1, {sort->rows, length}, .n_touches = 3};
     out->touches[TOUCH_IN].operand = (struct operand){OPERAND_ARRAY, sort->dtype, sort->in, 0, {length, 1}};
-    out->touches[TOUCH_VALUES] =
-        (struct touch){{OPERAND_ARRAY, sort->dtype, sort->values, 0, {keep}}, true, true, false};
+    out->touches[TOUCH_VALUES] = (struct touch){
+        {OPERAND_ARRAY, register_type(sort->dtype), sort->values, 0, {keep}}, true, true, false};
     out->touches[TOUCH_POSITIONS] =
         (struct touch){{OPERAND_ARRAY, HM_INT64, sort->positions, 0, {keep}}, true, true, false};
 }
@@ -135,6 +135,7 @@ struct step step_with_footprint(struct emitter *em, const struct step *step, str
     } else if (step->kind == STEP_SORT) {
         out.length = constant_slot(em, footprint.shape[1]);
         out.sort.rows = footprint.shape[0];
+        out.sort.dtype = footprint.touches[TOUCH_IN].operand.dtype;
         out.sort.in = footprint.touches[TOUCH_IN].operand.slot;
         out.sort.values = footprint.touches[TOUCH_VALUES].operand.slot;
         out.sort.positions = footprint.touches[TOUCH_POSITIONS].operand.slot;

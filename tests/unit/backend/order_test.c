@@ -33,7 +33,7 @@ static struct sort_step *add_sort(struct rig *rig, hm_dtype type, struct sorting
     struct sort_step *sort = &step->sort;
     *sort = (struct sort_step){type, sizes.rows, sizes.keep, descending,
                                .in = rig_array(rig, type, sizes.rows * sizes.length, fill)};
-    sort->values = omitted == 0 ? NO_SLOT : rig_array(rig, type, kept, FILL_JUNK);
+    sort->values = omitted == 0 ? NO_SLOT : rig_array(rig, register_type(type), kept, FILL_JUNK);
     sort->positions = omitted == 1 ? NO_SLOT : rig_array(rig, HM_INT64, kept, FILL_JUNK);
     if (sort->values != NO_SLOT)
         rig->arrays[sort->values].signed_zeros = true;
@@ -52,6 +52,15 @@ TEST_EACH(sort_is_stable_with_nan_largest, 4 * COUNT_OF(sorts))
 {
     struct rig *rig = rig_new(_i, _i % 11 ? 1 : 2);
     add_sort(rig, register_types[_i % 4], sorts[_i / 4], random_below(2), FILL_SMALL + _i % 3);
+    rig_check_and_free(rig);
+}
+
+TEST_EACH(sort_reads_halves, 2 * 3)
+{
+    static const struct sorting sizes[] = {{40, 9, -1}, {3, 5001, 7}, {2, 300, 299}};
+    struct rig *rig = rig_new(_i, 1);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        add_sort(rig, _i % 2 ? HM_FLOAT16 : HM_BFLOAT16, sizes[i], random_below(2), FILL_SMALL + _i / 2);
     rig_check_and_free(rig);
 }
 

@@ -155,7 +155,8 @@ static void sort(const struct sort_step *step, int64_t length, const union slot 
         qsort(ranks, (size_t)length, sizeof *ranks, compare_ranked);
         for (int64_t i = 0; i < keep; i++) {
             if (step->values != NO_SLOT)
-                element_set(slots[step->values].address, step->dtype, row * keep + i, ranks[i].value);
+                element_set(slots[step->values].address, register_type(step->dtype), row * keep + i,
+                            ranks[i].value);
             if (step->positions != NO_SLOT)
                 ((int64_t *)slots[step->positions].address)[row * keep + i] = ranks[i].position;
         }

@@ -78,7 +78,8 @@ static int64_t count_wrong(const struct sort_problem *p)
     struct entry *entries = emulator_allocate(p->length * (int64_t)sizeof *entries);
     int64_t wrong = 0;
     direction = p->descending ? -1 : 1;
-    for (int64_t row = 0; row < p->rows; row++) {
+    /* Of very many rows, some are checked. */
+    for (int64_t row = p->rows - 1; row >= 0; row -= 1 + p->rows * p->length / 200000) {
         for (int64_t i = 0; i < p->length; i++) {
             long double value = value_at(p->in, p->dtype, row * p->length + i);
             entries[i] = (struct entry){value, i, isnan(value)};
@@ -96,6 +97,17 @@ static int64_t count_wrong(const struct sort_problem *p)
     return wrong;
 }
 
+/* Makes the float32 values bfloat16 ones, and returns those. */
+static const void *halved(uint32_t *values, int64_t count)
+{
+    uint16_t *halves = emulator_allocate(count * (int64_t)sizeof *halves);
+    for (int64_t i = 0; i < count; i++) {
+        halves[i] = (uint16_t)(values[i] >> 16);
+        values[i] = (uint32_t)halves[i] << 16;
+    }
+    return halves;
+}
+
 /* Turns follow one another through the dtypes, the results that are wanted, and the patterns. */
 static void check_sort(int turn, int64_t rows, int64_t length, int64_t keep, enum sort_method method)
 {
@@ -106,7 +118,6 @@ static void check_sort(int turn, int64_t rows, int64_t length, int64_t keep, enu
                              .descending = random_below(2),
                              .wants_positions = turn / 4 % 2};
     ck_assert_int_eq(sort_method_for(&p), method);
-    p.scratch = emulator_allocate(sort_scratch_bytes(&p));
     void *in = emulator_allocate(rows * length * size_of(p.dtype));
     fill(in, p.dtype, rows * length, turn % N_PATTERNS);
     p.in = in;
@@ -114,7 +125,11 @@ static void check_sort(int turn, int64_t rows, int64_t length, int64_t keep, enu
         p.positions = emulator_allocate(rows * keep * (int64_t)sizeof *p.positions);
     if (!p.wants_positions || random_below(4))
         p.values = emulator_allocate(rows * keep * size_of(p.dtype));
-    ck_assert(sort_load() == cudaSuccess && sort_launch(&p, NULL) == cudaSuccess);
+    struct sort_problem launched = p;
+    if (p.dtype == HM_FLOAT32 && turn % 3 == 1)
+        launched.dtype = HM_BFLOAT16, launched.in = halved(in, rows * length);
+    launched.scratch = emulator_allocate(sort_scratch_bytes(&launched));
+    ck_assert(sort_load() == cudaSuccess && sort_launch(&launched, NULL) == cudaSuccess);
     ck_assert_msg(!count_wrong(&p), "turn %d: %lld of %lldx%lld", turn, p.keep, p.rows, p.length);
 }
 
@@ -173,6 +188,15 @@ TEST(many_values_are_selected_and_then_sorted)
                              : 66000 + random_below(9000);
         int64_t keep = PICK(40, length / 4, 40 + random_below(length / 4 - 40));
         check_sort(turn, PICK(1, 2), length, keep, SORT_BY_RADIX_SELECT);
+    }
+}
+
+TEST(a_few_of_very_many_are_sieved)
+{
+    for (int turn = 0; turn < 8; turn++) {
+        emulator_reset((uint64_t)turn);
+        int64_t length = PICK(8192, 5000 + random_below(60000));
+        check_sort(turn, (1 << 22) / length + 1, length, 1 + random_below(length / 256), SORT_BY_SIEVING);
     }
 }
 

@@ -387,10 +387,11 @@ static void check_scale(struct walk *walk, const struct scale_step *scale, int64
 static void check_sort(struct walk *walk, const struct sort_step *sort, int64_t length)
 {
     int64_t kept = sort->rows * (sort->keep < 0 ? length : sort->keep);
-    PROMISE(is_register_type(sort->dtype) && sort->rows >= 1 && sort->keep && sort->keep < length);
+    PROMISE(is_register_type(sort->dtype) || dtype_is_half(sort->dtype));
+    PROMISE(sort->rows >= 1 && sort->keep && sort->keep < length);
     PROMISE(sort->values != NO_SLOT || sort->positions != NO_SLOT);
     if (sort->values != NO_SLOT)
-        writes_whole(walk, sort->values, kept, sort->dtype);
+        writes_whole(walk, sort->values, kept, register_type(sort->dtype));
     if (sort->positions != NO_SLOT)
         writes_whole(walk, sort->positions, kept, HM_INT64);
     PROMISE(sort->values == NO_SLOT || walk->slots[sort->values].has_data);

@@ -10,7 +10,7 @@ static bool problem_of(const struct launch *launch, int job, struct sort_problem
     const union slot *slots = launch_slots(launch, job);
     int64_t length = step_length(launch->step, slots);
     int64_t keep = sort->keep < 0 ? length : min64(sort->keep, length),
-            size = (int64_t)dtype_size(sort->dtype);
+            size = (int64_t)dtype_size(register_type(sort->dtype));
     struct range rows = share_of(launch->section, sort->rows, 1);
     *problem = (struct sort_problem){
         .dtype = sort->dtype,
@@ -18,7 +18,7 @@ static bool problem_of(const struct launch *launch, int job, struct sort_problem
         .length = length,
         .keep = keep,
         .descending = sort->descending,
-        .in = address_at(sort->in, slots, rows.first * length * size),
+        .in = address_at(sort->in, slots, rows.first * length * (int64_t)dtype_size(sort->dtype)),
         .values = address_at(sort->values, slots, rows.first * keep * size),
         .positions = address_at(sort->positions, slots, rows.first * keep * (int64_t)sizeof(int64_t)),
         .wants_positions = sort->positions != NO_SLOT,
@@ -44,6 +44,7 @@ static hm_status launch_sort(struct launch *launch, struct error *err)
 static void explain(const struct launch *launch, struct step_choice *choice)
 {
     static const struct step_choice choices[] = {
+        [SORT_BY_SIEVING] = {"sieve", "one pass finds the few groups of neighbours that hold what is kept"},
         [SORT_BY_DRAWING] = {"select_first",
                              "few values are kept, so they are drawn without sorting the rest"},
         [SORT_BY_RADIX_SELECT] = {"radix_select", "most of a row is dropped, so only what is kept is sorted"},
@@ -71,8 +72,9 @@ static hm_status warm(const struct gpu *gpu, const struct stream *stream, void *
                                        .keep = 65536,
                                        .in = area,
                                        .values = area + MIB,
+                                       .positions = variant % 2 ? (void *)(area + 2 * MIB) : NULL,
                                        .wants_positions = variant % 2,
-                                       .scratch = area + 2 * MIB};
+                                       .scratch = area + 3 * MIB};
         status = check_cuda(sort_launch(&problem, stream->handle), "warming up sorts", err);
     }
     return status;

@@ -47,6 +47,14 @@ struct DeviceRadixSort {
         return cudaSuccess;
     }
 
+    template <class K>
+    static cudaError_t SortKeys(void *storage, size_t &bytes, const K *from, K *to, long long count,
+                                int first_bit, int end_bit, cudaStream_t stream)
+    {
+        DoubleBuffer<K> keys(const_cast<K *>(from), to);
+        return SortKeys(storage, bytes, keys, count, first_bit, end_bit, stream);
+    }
+
     template <class K, class V>
     static cudaError_t SortPairs(void *storage, size_t &bytes, DoubleBuffer<K> &keys, DoubleBuffer<V> &values,
                                  long long count, int first_bit, int end_bit, cudaStream_t stream)
