@@ -1,7 +1,10 @@
 #include "base/workers.h"
 
+#include "base/common.h"
+
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <utlist.h>
@@ -10,6 +13,7 @@ struct workers {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct work *queue;
+    atomic_bool has_work; /* a hint, for those without the lock */
     bool stopping;
     int count;
     pthread_t threads[];
@@ -26,6 +30,7 @@ static void *serve(void *argument)
             continue;
         }
         DL_DELETE(workers->queue, work);
+        atomic_store_explicit(&workers->has_work, workers->queue != NULL, memory_order_relaxed);
         pthread_mutex_unlock(&workers->lock);
         work->run(work);
         pthread_mutex_lock(&workers->lock);
@@ -60,8 +65,21 @@ void workers_add(struct workers *workers, struct work *work)
 {
     pthread_mutex_lock(&workers->lock);
     DL_APPEND(workers->queue, work);
+    atomic_store_explicit(&workers->has_work, true, memory_order_relaxed);
     pthread_mutex_unlock(&workers->lock);
     pthread_cond_signal(&workers->changed);
+}
+
+void workers_linger(struct workers *workers, int64_t ns)
+{
+    for (int64_t end_ns = now_ns() + ns; now_ns() < end_ns;) {
+        /* Waiting for the lock would be a sleep too. */
+        if (atomic_load_explicit(&workers->has_work, memory_order_relaxed) &&
+            pthread_mutex_trylock(&workers->lock) == 0) {
+            pthread_mutex_unlock(&workers->lock);
+            return;
+        }
+    }
 }
 
 void workers_stop(struct workers *workers)

@@ -23,6 +23,12 @@ struct extent {
     int64_t part, offset, size;
 };
 
+static inline bool extent_is_within(struct extent extent, const struct form *form)
+{
+    return extent.part >= 0 && extent.part < form_parts(form) && extent.offset >= 0 && extent.size >= 0 &&
+           extent.offset <= form_part_bytes(form, (enum part)extent.part) - extent.size;
+}
+
 /* Where a value's bytes come from, or go. */
 struct port {
     hm_status (*move)(struct port *port, struct extent extent, void *bytes, struct error *err);

@@ -51,6 +51,11 @@ static hm_status make_catalogue(struct state *state, struct error *err)
     return state->has_catalogue ? HM_OK : state_raise_version_ceiling(state, 0, err);
 }
 
+static hm_status replay_patches(const void *patches, struct port *port, struct error *err)
+{
+    return patches_replay(patches, port, err);
+}
+
 static hm_status write_file(struct state *state, struct file_header *header, struct port *source,
                             struct state_file *parent, const struct patch *patches, struct state_file **out,
                             struct error *err)
@@ -67,21 +72,17 @@ static hm_status write_file(struct state *state, struct file_header *header, str
     pthread_mutex_unlock(&state->files_lock);
 
     struct file_name name;
-    struct blob *unsynced = NULL;
     hm_status status = draft >= COUNT_OF(drafts) ? fail(err, HM_INTERNAL, "too many files are being written")
-                       : parent ? patch_file_write(&state->folder, drafts[draft], header, patches, &name,
-                                                   header->record.is_only_saved ? NULL : &unsynced, err)
+                       : parent ? patch_file_write(&state->folder, drafts[draft], header, replay_patches,
+                                                   patches, &name, err)
                                 : value_file_write(&state->folder, drafts[draft], header, source, &name, err);
     pthread_mutex_lock(&state->files_lock);
     state->drafts_in_use &= ~(1u << draft);
     pthread_mutex_unlock(&state->files_lock);
     if (status != HM_OK)
         return status;
-    if ((*out = file_add(state, &name, header, parent))) {
-        (*out)->unsynced = unsynced;
+    if ((*out = file_add(state, &name, header, parent)))
         return HM_OK;
-    }
-    blob_release(unsynced);
     unlinkat(state->folder.values, name.text, 0);
     return fail_no_memory(err);
 }
@@ -92,73 +93,122 @@ hm_status state_write(struct state *state, const struct record *record, const st
     return write_file(state, &(struct file_header){*record, .form = *form}, source, NULL, NULL, out, err);
 }
 
+static hm_status settle_with_lock(struct state_file *file, struct error *err)
+{
+    pthread_mutex_lock(&file->state->catalogue_lock);
+    hm_status status = file_settle(file, err);
+    pthread_mutex_unlock(&file->state->catalogue_lock);
+    return status;
+}
+
 hm_status state_write_patches(struct state *state, const struct record *record, const struct form *form,
                               struct state_file *parent, const struct patch *patches, struct state_file **out,
                               struct error *err)
 {
+    struct blob *delta;
+    struct error why;
+    if (!record->is_only_saved && delta_make(record, form, parent->version, patches, &delta, &why) == HM_OK) {
+        hm_status status = file_add_pending(parent, delta, out, err);
+        blob_release(delta);
+        return status;
+    }
+    if (file_is_pending(parent) && settle_with_lock(parent, err) != HM_OK)
+        return err->status;
     struct file_header header = {*record, *form, .parent = parent->name};
     return write_file(state, &header, NULL, parent, patches, out, err);
 }
 
+/* One of a chain, as it was when a read began. */
+struct source {
+    struct file_name name;
+    struct blob *delta;
+};
+
+/* The newest first. NULL if memory is short. */
+static struct source *list_sources(struct state *state, const struct state_file *file, size_t *count)
+{
+    pthread_mutex_lock(&state->files_lock);
+    *count = 0;
+    for (const struct state_file *link = file; link; link = link->parent)
+        ++*count;
+    struct source *sources = calloc(*count + 1, sizeof *sources), *next = sources;
+    for (const struct state_file *link = file; sources && link; link = link->parent)
+        *next++ = (struct source){link->name, link->delta ? blob_retain(link->delta) : NULL};
+    pthread_mutex_unlock(&state->files_lock);
+    return sources;
+}
+
+static hm_status read_source(struct state *state, const struct source *source, const struct form *bounds,
+                             struct port *sink, struct error *err)
+{
+    if (source->delta)
+        return delta_replay(source->delta, bounds, sink, err);
+    struct error why;
+    hm_status status =
+        value_file_read(&state->folder, &source->name, &(struct file_header){0}, sink, bounds, &why);
+    if (status == HM_FORMAT || status == HM_NOT_FOUND)
+        return fail(err, HM_FORMAT, "%.200s/" VALUES_FOLDER "/%s: %.150s", state->folder.path,
+                    source->name.text, why.message);
+    return status == HM_OK ? HM_OK : (*err = why).status;
+}
+
 hm_status state_read(struct state *state, const struct state_file *file, struct port *sink, struct error *err)
 {
-    size_t length = 0;
-    for (const struct state_file *link = file; link; link = link->parent)
-        length++;
-    const struct state_file **chain = calloc(length + 1, sizeof(const struct state_file *));
-    if (!chain)
+    size_t count;
+    struct source *sources = list_sources(state, file, &count);
+    if (!sources)
         return fail_no_memory(err);
-    for (const struct state_file *link = file; link; link = link->parent)
-        chain[--length] = link;
     hm_status status = HM_OK;
-    for (size_t i = 0; status == HM_OK && chain[i]; i++) {
-        struct error why;
-        status = value_file_read(&state->folder, &chain[i]->name, &(struct file_header){0}, sink, &file->form,
-                                 &why);
-        if (status == HM_FORMAT || status == HM_NOT_FOUND)
-            status = fail(err, HM_FORMAT, "%.200s/" VALUES_FOLDER "/%s: %.150s", state->folder.path,
-                          chain[i]->name.text, why.message);
-        else if (status != HM_OK)
-            *err = why;
+    while (count--) {
+        if (status == HM_OK)
+            status = read_source(state, &sources[count], &file->form, sink, err);
+        blob_release(sources[count].delta);
     }
-    free(chain);
+    free(sources);
     return status;
 }
 
 /* ---- The catalogue ---- */
 
-static void move_references(struct state *state, const struct blob *swaps)
-{
-    const struct swap *first = (const struct swap *)swaps->data, *end = first + swaps->size / sizeof *first;
-    for (const struct swap *swap = first; swap < end; swap++)
-        state_file_retain(file_find(state, &swap->after.file));
-    for (const struct swap *swap = first; swap < end; swap++)
-        state_file_release(&(struct state_file *){file_find(state, &swap->before.file)});
-    remove_unwanted(state);
-}
-
 hm_status state_swap(struct state *state, struct blob *swaps, int64_t saved_ms, struct error *err)
 {
     struct summary summary = state->catalogue.summary;
     summary.saved_ms = saved_ms ? saved_ms : summary.saved_ms;
+    if (swaps->size && state->log.name.text[0])
+        summary.log = (int64_t)state->log.tag;
     if ((swaps->size || saved_ms) && catalogue_write(&state->catalogue, swaps, summary, err) != HM_OK)
         return err->status;
-    move_references(state, swaps);
+    files_swap(state, swaps);
+    redo_drop_removed(&state->log, swaps);
+    remove_unwanted(state);
     return HM_OK;
 }
 
-static hm_status commit(struct state *state, const struct state_change *changes, int n_changes,
-                        int64_t saved_ms, struct blob *swaps, struct error *err)
+/* A checkpoint needs room on the disk, which a delete must not. So only a write of a logged name depends on
+ * one. */
+static hm_status try_checkpoint(struct state *state, const struct state_change *changes, int n_changes,
+                                struct error *err)
+{
+    struct error why;
+    if (redo_checkpoint(state, &why) == HM_OK)
+        return HM_OK;
+    for (const struct state_change *change = changes; change < changes + n_changes; change++)
+        if (change->kind == STATE_WRITE && (redo_has(&state->log, &change->record) || state->log.has_failed))
+            return (*err = why).status;
+    return HM_OK;
+}
+
+static hm_status write_to_catalogue(struct state *state, const struct state_change *changes, int n_changes,
+                                    int64_t saved_ms, struct blob *swaps, struct error *err)
 {
     bool has_new_files = false;
     for (const struct state_change *change = changes; change < changes + n_changes; change++) {
         struct swap swap = {.after.record = change->record};
-        const struct catalogue_entry *logged = redo_find(&state->log, &change->record);
-        if (logged)
-            swap.before = *logged;
-        else if (catalogue_find(&state->catalogue, &change->record, &swap.before, err) != HM_OK)
+        if (catalogue_find(&state->catalogue, &change->record, &swap.before, err) != HM_OK)
             return err->status;
         if (change->kind == STATE_WRITE) {
+            if (file_settle(change->file, err) != HM_OK)
+                return err->status;
             swap.after.file = change->file->name;
             has_new_files |= strcmp(swap.before.file.text, swap.after.file.text) != 0;
         } else if (change->kind == STATE_UNSHARE) {
@@ -168,18 +218,31 @@ static hm_status commit(struct state *state, const struct state_change *changes,
         if (swap.before.file.text[0] || swap.after.file.text[0])
             blob_append(swaps, &swap, sizeof swap);
     }
-    if (!saved_ms && redo_append(state, swaps)) {
-        move_references(state, swaps);
-        return HM_OK;
-    }
-    if (swaps->size && redo_checkpoint(state, err) != HM_OK)
-        return err->status;
-    for (const struct state_change *change = changes; change < changes + n_changes; change++)
-        if (change->kind == STATE_WRITE && file_sync_chain(change->file, err) != HM_OK)
-            return err->status;
     if (has_new_files && fsync(state->folder.values) != 0)
         return fail_on_disk(&state->folder, "sync", VALUES_FOLDER, err);
     return state_swap(state, swaps, saved_ms, err);
+}
+
+static hm_status commit(struct state *state, const struct state_change *changes, int n_changes,
+                        int64_t saved_ms, struct error *err)
+{
+    if (!saved_ms && redo_append(state, changes, n_changes))
+        return HM_OK;
+    bool may_log = !saved_ms && !state->log.has_failed;
+    if (n_changes && try_checkpoint(state, changes, n_changes, err) != HM_OK)
+        return err->status;
+    if (may_log && redo_append(state, changes, n_changes))
+        return HM_OK;
+    /* Or a record that failed could outlast the write that takes its place. */
+    if (state->log.has_failed && try_checkpoint(state, changes, n_changes, err) != HM_OK)
+        return err->status;
+    struct blob *swaps = blob_new((size_t)n_changes * sizeof(struct swap));
+    hm_status status =
+        swaps ? write_to_catalogue(state, changes, n_changes, saved_ms, swaps, err) : fail_no_memory(err);
+    blob_release(swaps);
+    if (status == HM_OK && state->catalogue.summary.log) /* it may have made room */
+        redo_checkpoint(state, &(struct error){0});
+    return status;
 }
 
 hm_status state_commit(struct state *state, const struct state_change *changes, int n_changes,
@@ -187,13 +250,10 @@ hm_status state_commit(struct state *state, const struct state_change *changes, 
 {
     if (make_catalogue(state, err) != HM_OK)
         return err->status;
-    struct blob *swaps = blob_new((size_t)n_changes * sizeof(struct swap));
-    if (!swaps)
-        return fail_no_memory(err);
     pthread_mutex_lock(&state->catalogue_lock);
-    hm_status status = commit(state, changes, n_changes, saved_ms, swaps, err);
+    hm_status status = commit(state, changes, n_changes, saved_ms, err);
+    remove_unwanted(state);
     pthread_mutex_unlock(&state->catalogue_lock);
-    blob_release(swaps);
     return status;
 }
 

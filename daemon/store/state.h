@@ -8,7 +8,8 @@
 
 struct state;
 /* A whole value; or changes to the value of another file, its parent. It stays for as long as the catalogue,
- * a child or the daemon refers to it. */
+ * a child or the daemon refers to it. Small changes are *pending* at first: they are in memory, and
+ * reach the disk when they are committed. */
 struct state_file;
 
 struct record {

@@ -27,11 +27,12 @@ static const char *const migrations[STATE_FORMAT] = {
     "PRAGMA user_version = 1",
     "ALTER TABLE matrices ADD COLUMN persist INTEGER DEFAULT 1;"
     "ALTER TABLE summary ADD COLUMN saved_ms INTEGER DEFAULT 0;"
+    "ALTER TABLE summary ADD COLUMN log INTEGER DEFAULT 0;"
     "PRAGMA user_version = 2"};
 
 /* These give what format 1 lacks as its migration would. */
 #define SELECT_ENTRIES "SELECT *, 1 FROM matrices"
-#define SELECT_SUMMARY "SELECT *, 0 FROM summary"
+#define SELECT_SUMMARY "SELECT *, 0, 0 FROM summary"
 #define OF_ONE_NAME " WHERE user = ?1 AND name = ?2"
 
 /* Functions that return an int return SQLite's result codes. */
@@ -123,14 +124,14 @@ static int read_numbers(sqlite3 *db, const char *sql, int64_t *numbers, int coun
 
 static uint64_t summary_hash(struct summary summary)
 {
-    return (uint64_t)(summary.ceiling ^ summary.saved_ms);
+    return (uint64_t)(summary.ceiling ^ summary.saved_ms ^ summary.log);
 }
 
 static int read_summary(sqlite3 *db, struct summary *summary, uint64_t *digest)
 {
-    int64_t row[3];
-    int result = read_numbers(db, SELECT_SUMMARY, row, 3);
-    *summary = (struct summary){row[0], row[2]};
+    int64_t row[4];
+    int result = read_numbers(db, SELECT_SUMMARY, row, 4);
+    *summary = (struct summary){row[0], row[2], row[3]};
     *digest = (uint64_t)row[1] ^ summary_hash(*summary);
     return result;
 }
@@ -252,11 +253,11 @@ static int transact(struct catalogue *catalogue, const struct blob *swaps, bool 
     for (size_t i = 0; i < count && result == SQLITE_OK; i++)
         result = backwards ? put_entry(db, &swap[i].after, &swap[i].before)
                            : put_entry(db, &swap[i].before, &swap[i].after);
-    char ending[200];
+    char ending[256];
     snprintf(ending, sizeof ending,
-             "REPLACE INTO summary (rowid, version_ceiling, checksum, saved_ms) VALUES (1, %" PRId64
-             ", %" PRId64 ", %" PRId64 "); COMMIT",
-             summary.ceiling, (int64_t)(summary_hash(summary) ^ digest), summary.saved_ms);
+             "REPLACE INTO summary (rowid, version_ceiling, checksum, saved_ms, log) VALUES (1, %" PRId64
+             ", %" PRId64 ", %" PRId64 ", %" PRId64 "); COMMIT",
+             summary.ceiling, (int64_t)(summary_hash(summary) ^ digest), summary.saved_ms, summary.log);
     if (result == SQLITE_OK && (result = run(db, ending)) == SQLITE_OK)
         catalogue->format = STATE_FORMAT;
     return result;
@@ -284,6 +285,7 @@ static int settle_doubt(struct catalogue *catalogue)
     uint64_t digest;
     int result = read_summary(catalogue->db, &summary, &digest);
     summary.saved_ms = catalogue->summary.saved_ms;
+    summary.log = catalogue->summary.log;
     if (result == SQLITE_OK && digest != catalogue->digest)
         result = transact(catalogue, catalogue->doubt, true, summary, catalogue->digest);
     if (result == SQLITE_OK) {

@@ -17,6 +17,7 @@ struct swap {
 
 struct summary {
     int64_t ceiling, saved_ms;
+    int64_t log; /* 0, or the tag of a redo log that still applies, whatever its digest */
 };
 
 struct catalogue {

@@ -14,7 +14,7 @@
 #define ASIDE_FOLDER "aside"
 /* A file is written as one of these first, so that the values' folder holds only whole ones. */
 #define DRAFT_FILES "draft", "draft-2", "draft-3", "draft-4"
-/* The same, for one that is written again from the log. */
+/* The same, for one that gathers pending changes. */
 #define REDO_DRAFT_FILE "draft-redo"
 
 /* Of a value's file: a random tag and the checksum of its bytes. Of a log: a rising tag and a catalogue's

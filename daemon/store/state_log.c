@@ -1,5 +1,6 @@
 /* A log is named after the digest of the catalogue that it goes on from, so a checkpoint retires it in the
- * same transaction. It is filled with zeros beforehand: an append then changes no metadata. */
+ * same transaction. If the catalogue must change with no checkpoint, its summary names the log, which then
+ * takes no more. A log is filled with zeros beforehand: an append then changes no metadata. */
 #include "store/state_private.h"
 
 #include "base/common.h"
@@ -12,51 +13,90 @@
 #include <unistd.h>
 
 #define LOG_BYTES MIB
-/* So that a checkpoint fits in the room set apart for the catalogue's journal, and works on a full disk. */
+/* A checkpoint syncs a file for each. */
 enum { MOST_NAMES = 16 };
 
-/* One commit: this, and then its changes. */
+/* One commit: this, and then its deltas. */
 struct log_record {
     uint64_t checksum; /* of what follows it in the record */
-    int64_t size;      /* of the changes */
+    int64_t size;      /* of the deltas */
 };
 
-/* Its file's bytes follow. Their header says which name and version it is. */
-struct log_change {
-    int64_t expires_ms, size;
-    char file[48];
+struct logged {
+    struct record record;
+    struct state_file *file; /* with a reference */
 };
 
-static bool is_same_name(const struct record *a, const struct record *b)
+static size_t count_logged(const struct redo_log *log)
 {
-    return strcmp(a->name, b->name) == 0 && strcmp(a->user, b->user) == 0;
+    return log->logged ? log->logged->size / sizeof(struct logged) : 0;
 }
 
-static size_t count_swaps(const struct blob *swaps)
+static struct logged *logged_at(const struct redo_log *log, size_t index)
 {
-    return swaps ? swaps->size / sizeof(struct swap) : 0;
+    return (struct logged *)log->logged->data + index;
 }
 
-static struct swap *swap_at(const struct blob *swaps, size_t index)
+static bool has_name(const struct record *record, const char *user, const char *name)
 {
-    return (struct swap *)swaps->data + index;
+    return strcmp(record->name, name) == 0 && strcmp(record->user, user) == 0;
 }
 
-static struct swap *find_swap(const struct blob *swaps, const struct record *key)
+static struct logged *find_logged(const struct redo_log *log, const struct record *key)
 {
-    for (size_t i = 0; i < count_swaps(swaps); i++)
-        if (is_same_name(&swap_at(swaps, i)->after.record, key))
-            return swap_at(swaps, i);
+    for (size_t i = 0; i < count_logged(log); i++)
+        if (has_name(&logged_at(log, i)->record, key->user, key->name))
+            return logged_at(log, i);
     return NULL;
 }
 
-static void merge_swap(struct blob *swaps, const struct swap *swap)
+bool redo_has(const struct redo_log *log, const struct record *key)
 {
-    struct swap *earlier = find_swap(swaps, &swap->after.record);
-    if (earlier)
-        earlier->after = swap->after;
-    else
-        blob_append(swaps, swap, sizeof *swap);
+    return find_logged(log, key) != NULL;
+}
+
+static bool reserve_logged(struct redo_log *log, size_t count)
+{
+    return (log->logged || (log->logged = blob_new(0))) &&
+           blob_reserve(log->logged, count * sizeof(struct logged));
+}
+
+/* Room for it has been reserved. */
+static void note_logged(struct redo_log *log, const struct record *record, struct state_file *file)
+{
+    struct logged *logged = find_logged(log, record);
+    if (logged) {
+        state_file_release(&logged->file); /* which the new one has as its parent */
+    } else {
+        logged = logged_at(log, count_logged(log));
+        log->logged->size += sizeof *logged;
+    }
+    *logged = (struct logged){*record, state_file_retain(file)};
+    file->weight = file->parent->weight + file->delta_weight; /* a checkpoint may have made that lighter */
+}
+
+void redo_drop_removed(struct redo_log *log, const struct blob *swaps)
+{
+    const struct swap *swap = (const struct swap *)swaps->data;
+    for (size_t left = swaps->size / sizeof *swap; left--; swap++) {
+        struct logged *logged = swap->after.file.text[0] ? NULL : find_logged(log, &swap->before.record);
+        if (!logged)
+            continue;
+        state_file_release(&logged->file);
+        log->logged->size -= sizeof *logged;
+        *logged = *logged_at(log, count_logged(log));
+    }
+}
+
+void redo_close(struct redo_log *log)
+{
+    if (log->is_open)
+        close(log->descriptor);
+    for (size_t i = 0; i < count_logged(log); i++)
+        state_file_release(&logged_at(log, i)->file);
+    blob_release(log->logged);
+    blob_release(log->found);
+    *log = (struct redo_log){.tag = log->tag};
 }
 
 static uint64_t checksum_of(const char *record, int64_t size)
@@ -64,55 +104,42 @@ static uint64_t checksum_of(const char *record, int64_t size)
     return XXH3_64bits(record + sizeof(uint64_t), sizeof(int64_t) + (size_t)size);
 }
 
-const struct catalogue_entry *redo_find(const struct redo_log *log, const struct record *key)
-{
-    const struct swap *swap = find_swap(log->swaps, key);
-    return swap ? &swap->after : NULL;
-}
-
-void redo_close(struct redo_log *log)
-{
-    if (log->name.text[0] && log->descriptor >= 0)
-        close(log->descriptor);
-    blob_release(log->swaps);
-    *log = (struct redo_log){.tag = log->tag};
-}
-
 /* ---- Appending ---- */
 
-/* NULL unless the swap only puts one small file of changes on top of the name's file. */
-static const struct blob *bytes_to_log(struct state *state, const struct swap *swap)
+/* Whether it only puts one delta on top of the name's file. */
+static bool can_be_logged(struct state *state, const struct state_change *change)
 {
-    const struct record *before = &swap->before.record, *after = &swap->after.record;
-    const struct state_file *file = file_find(state, &swap->after.file);
-    bool keeps_terms = before->share == after->share && before->ttl_ms == after->ttl_ms &&
-                       before->is_only_saved == after->is_only_saved;
-    bool is_on_top = file && file->parent && strcmp(file->parent->name.text, swap->before.file.text) == 0;
-    return keeps_terms && is_on_top && file->version == after->version ? file->unsynced : NULL;
+    const struct record *after = &change->record;
+    const struct blob *delta = change->kind == STATE_WRITE ? change->file->delta : NULL;
+    if (!delta || change->file->version != after->version || head_of(delta)->expires_ms != after->expires_ms)
+        return false;
+    const struct logged *logged = find_logged(&state->log, after);
+    struct catalogue_entry entry;
+    if (!logged && catalogue_find(&state->catalogue, after, &entry, &(struct error){0}) != HM_OK)
+        return false;
+    const struct record *before = logged ? &logged->record : &entry.record;
+    return change->file->parent == (logged ? logged->file : file_find(state, &entry.file)) &&
+           before->share == after->share && before->ttl_ms == after->ttl_ms &&
+           before->is_only_saved == after->is_only_saved;
 }
 
-static struct blob *make_record(struct state *state, const struct blob *swaps)
+/* NULL if the log has no room for it. */
+static struct blob *make_record(const struct redo_log *log, const struct state_change *changes, int n_changes)
 {
-    struct blob *record = blob_new(4 * KIB);
+    size_t size = sizeof(struct log_record), n_names = count_logged(log);
+    for (const struct state_change *change = changes; change < changes + n_changes; change++) {
+        size += change->file->delta->size;
+        n_names += !redo_has(log, &change->record);
+    }
+    struct blob *record =
+        n_names <= MOST_NAMES && log->end + (int64_t)size <= LOG_BYTES ? blob_new(size) : NULL;
     if (!record)
         return NULL;
-    blob_append(record, &(struct log_record){0}, sizeof(struct log_record));
-    for (size_t i = 0; i < count_swaps(swaps) && !record->failed; i++) {
-        const struct swap *swap = swap_at(swaps, i);
-        const struct blob *bytes = bytes_to_log(state, swap);
-        if ((record->failed = !bytes || record->size > LOG_BYTES / 4))
-            break;
-        struct log_change change = {swap->after.record.expires_ms, .size = (int64_t)bytes->size};
-        memcpy(change.file, swap->after.file.text, sizeof swap->after.file.text);
-        blob_append(record, &change, sizeof change);
-        blob_append(record, bytes->data, bytes->size);
-    }
-    if (record->failed) {
-        blob_release(record);
-        return NULL;
-    }
     struct log_record *head = (struct log_record *)record->data;
-    head->size = (int64_t)(record->size - sizeof *head);
+    record->size = sizeof *head;
+    for (const struct state_change *change = changes; change < changes + n_changes; change++)
+        blob_append(record, change->file->delta->data, change->file->delta->size);
+    head->size = (int64_t)(size - sizeof *head);
     head->checksum = checksum_of(record->data, head->size);
     return record;
 }
@@ -129,90 +156,116 @@ static bool begin_log(struct state *state)
     log->name = log_name_of(log->tag, state->catalogue.digest);
     log->descriptor =
         openat(state->folder.values, log->name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    log->swaps = blob_new(sizeof(struct swap));
+    log->is_open = log->descriptor >= 0;
     char *zeros = calloc(1, LOG_BYTES);
-    bool has_begun = log->descriptor >= 0 && log->swaps && zeros && write_at(log, zeros, LOG_BYTES) &&
-                     fsync(state->folder.values) == 0;
+    bool has_begun =
+        log->is_open && zeros && write_at(log, zeros, LOG_BYTES) && fsync(state->folder.values) == 0;
     free(zeros);
     return has_begun;
 }
 
-static bool has_room(const struct redo_log *log, const struct blob *record, const struct blob *swaps)
-{
-    size_t n_names = count_swaps(log->swaps);
-    for (size_t i = 0; i < count_swaps(swaps); i++)
-        n_names += !find_swap(log->swaps, &swap_at(swaps, i)->after.record);
-    return n_names <= MOST_NAMES && log->end + (int64_t)record->size <= LOG_BYTES;
-}
-
-/* A backup that was made with hard links must not change. */
+/* A backup that was made with hard links must not change. Asking for its times would make the next write
+ * record them anew. */
 static bool is_linked_elsewhere(const struct redo_log *log)
 {
-    struct stat about;
-    return log->name.text[0] && (fstat(log->descriptor, &about) != 0 || about.st_nlink != 1);
+    struct statx about;
+    return statx(log->descriptor, "", AT_EMPTY_PATH, STATX_NLINK, &about) != 0 || about.stx_nlink != 1;
 }
 
-static bool append_record(struct state *state, const struct blob *record, const struct blob *swaps)
+static bool takes_more(const struct state *state)
+{
+    const struct redo_log *log = &state->log;
+    /* A release that knows no logs must refuse the folder. */
+    return !log->has_failed && !state->catalogue.doubt && !state->catalogue.summary.log &&
+           state->catalogue.format == STATE_FORMAT &&
+           (!log->name.text[0] || (log->is_open && !is_linked_elsewhere(log)));
+}
+
+static bool append_record(struct state *state, const struct blob *record)
 {
     struct redo_log *log = &state->log;
-    if (!has_room(log, record, swaps) || is_linked_elsewhere(log))
-        return false;
-    log->has_failed = (!log->name.text[0] && !begin_log(state)) || !blob_reserve(log->swaps, swaps->size);
-    if (log->has_failed)
+    if ((log->has_failed = !log->name.text[0] && !begin_log(state)))
         return false;
     if ((log->has_failed = !write_at(log, record->data, record->size))) {
         write_at(log, &(struct log_record){0}, sizeof(struct log_record)); /* it may yet be refused */
         return false;
     }
     log->end += (int64_t)record->size;
-    for (size_t i = 0; i < count_swaps(swaps); i++)
-        merge_swap(log->swaps, swap_at(swaps, i));
     return true;
 }
 
-bool redo_append(struct state *state, const struct blob *swaps)
+bool redo_append(struct state *state, const struct state_change *changes, int n_changes)
 {
-    /* A release that knows no logs must refuse the folder. */
-    if (!swaps->size || state->log.has_failed || state->catalogue.doubt ||
-        state->catalogue.format != STATE_FORMAT)
-        return false;
-    struct blob *record = make_record(state, swaps);
-    bool is_logged = record && append_record(state, record, swaps);
+    struct redo_log *log = &state->log;
+    for (const struct state_change *change = changes; change < changes + n_changes; change++)
+        if (!can_be_logged(state, change))
+            return false;
+    struct blob *record = n_changes && takes_more(state) ? make_record(log, changes, n_changes) : NULL;
+    bool is_logged = record && reserve_logged(log, (size_t)n_changes) && append_record(state, record);
     blob_release(record);
+    for (int i = 0; is_logged && i < n_changes; i++)
+        note_logged(log, &changes[i].record, changes[i].file);
     return is_logged;
 }
 
-/* The swaps' files have been synced. */
+/* ---- Checkpoints ---- */
+
 static hm_status catch_up(struct state *state, struct blob *swaps, struct error *err)
 {
+    const struct redo_log *log = &state->log;
+    for (size_t i = 0; i < count_logged(log); i++) {
+        const struct logged *logged = logged_at(log, i);
+        struct swap swap;
+        if (file_settle(logged->file, err) != HM_OK ||
+            catalogue_find(&state->catalogue, &logged->record, &swap.before, err) != HM_OK)
+            return err->status;
+        swap.after = swap.before;
+        swap.after.file = logged->file->name;
+        swap.after.record.version = logged->record.version;
+        swap.after.record.expires_ms = logged->record.expires_ms;
+        blob_append(swaps, &swap, sizeof swap);
+    }
     if (fsync(state->folder.values) != 0)
         return fail_on_disk(&state->folder, "sync", VALUES_FOLDER, err);
-    return swaps->size ? catalogue_write(&state->catalogue, swaps, state->catalogue.summary, err) : HM_OK;
+    struct summary summary = state->catalogue.summary;
+    summary.log = 0;
+    if (catalogue_write(&state->catalogue, swaps, summary, err) != HM_OK)
+        return err->status;
+    files_swap(state, swaps);
+    return HM_OK;
 }
 
 hm_status redo_checkpoint(struct state *state, struct error *err)
 {
     struct redo_log *log = &state->log;
-    for (size_t i = 0; i < count_swaps(log->swaps); i++)
-        if (file_sync_chain(file_find(state, &swap_at(log->swaps, i)->after.file), err) != HM_OK)
-            return err->status;
-    if (count_swaps(log->swaps) && catch_up(state, log->swaps, err) != HM_OK)
-        return err->status;
-    folder_mark_unwanted(&state->folder, &log->name);
+    if (log->found)
+        return fail(err, HM_INTERNAL, "the redo log has not been applied");
+    if (count_logged(log) || state->catalogue.summary.log) {
+        struct blob *swaps = blob_new(count_logged(log) * sizeof(struct swap));
+        hm_status status = swaps ? catch_up(state, swaps, err) : fail_no_memory(err);
+        blob_release(swaps);
+        if (status != HM_OK)
+            return status;
+    }
+    struct error why;
+    if (!log->goes_aside)
+        folder_mark_unwanted(&state->folder, &log->name);
+    else if (folder_set_value_aside(&state->folder, &log->name, &why) != HM_OK)
+        log_line(LOG_LEVEL_WARNING, "%s", why.message);
     redo_close(log);
     return HM_OK;
 }
 
 /* ---- Applying ---- */
 
-static hm_status read_log(struct state *state, const struct file_name *name, struct blob *bytes,
-                          struct error *err)
+static hm_status read_log(struct state *state, struct blob *bytes, struct error *err)
 {
-    int descriptor = openat(state->folder.values, name->text, O_RDONLY | O_CLOEXEC);
+    const char *name = state->log.name.text;
+    int descriptor = openat(state->folder.values, name, O_RDONLY | O_CLOEXEC);
     ssize_t got = descriptor < 0 ? -1 : 1;
     for (bytes->size = 0; got > 0; bytes->size += (size_t)max64(got, 0))
         got = read(descriptor, bytes->data + bytes->size, bytes->capacity - bytes->size);
-    hm_status status = got < 0 ? fail_on_disk(&state->folder, "read", name->text, err) : HM_OK;
+    hm_status status = got < 0 ? fail_on_disk(&state->folder, "read", name, err) : HM_OK;
     if (descriptor >= 0)
         close(descriptor);
     return status;
@@ -224,8 +277,13 @@ static bool is_whole_record(const struct blob *log, size_t at, struct log_record
     if (log->size - at < sizeof *record)
         return false;
     memcpy(record, log->data + at, sizeof *record);
-    return record->size > 0 && (size_t)record->size <= log->size - at - sizeof *record &&
-           record->checksum == checksum_of(log->data + at, record->size);
+    if (record->size <= 0 || (size_t)record->size > log->size - at - sizeof *record)
+        return false;
+    struct delta_head head;
+    const char *next = log->data + at + sizeof *record, *end = next + record->size;
+    while (delta_peek(next, (size_t)(end - next), &head))
+        next += sizeof head + (size_t)head.size;
+    return next == end && record->checksum == checksum_of(log->data + at, record->size);
 }
 
 static bool has_record_after(const struct blob *log, size_t at)
@@ -236,112 +294,109 @@ static bool has_record_after(const struct blob *log, size_t at)
     return false;
 }
 
-static hm_status apply_change(struct state *state, const struct log_change *change, const char *bytes,
-                              struct blob *swaps, struct error *err)
+static void report_damage(struct state *state)
 {
-    struct file_name name = {0};
-    struct file_header header;
-    memcpy(name.text, change->file, sizeof name.text - 1);
-    if (!file_name_parse(name.text, &(uint64_t){0}))
-        return fail(err, HM_FORMAT, "it names no value");
-    hm_status status = value_file_check(&state->folder, &name, &header, err);
-    if (status == HM_OK)
-        status = value_file_sync(&state->folder, &name, err);
-    else if (status == HM_FORMAT || status == HM_NOT_FOUND)
-        if ((status = value_file_rewrite(&state->folder, &name, bytes, (size_t)change->size, err)) == HM_OK)
-            status = value_file_check(&state->folder, &name, &header, err);
-    if (status != HM_OK || !state->catalogue.exists)
-        return status;
-    struct catalogue_entry *entry = (struct catalogue_entry *)state->entries->data;
-    for (size_t left = state->entries->size / sizeof *entry; left--; entry++) {
-        if (!is_same_name(&entry->record, &header.record) ||
-            strcmp(entry->file.text, header.parent.text) != 0)
-            continue;
-        struct catalogue_entry before = *entry;
-        entry->file = name;
-        entry->record.version = header.record.version;
-        entry->record.expires_ms = change->expires_ms;
-        merge_swap(swaps, &(struct swap){before, *entry});
-        return swaps->failed ? fail_no_memory(err) : HM_OK;
-    }
-    return fail(err, HM_FORMAT, "it changes a value that the catalogue lacks");
+    log_line(LOG_LEVEL_ERROR, "%s/" VALUES_FOLDER "/%s is damaged, so the latest changes of rows are lost",
+             state->folder.path, state->log.name.text);
+    state->keeps_leftovers = true;
 }
 
-static hm_status apply_records(struct state *state, const struct blob *log, struct blob *swaps,
-                               bool *is_damaged, struct error *err)
+/* Leaves only the deltas of its whole records. */
+static void unwrap_records(struct state *state, struct blob *log)
 {
     struct log_record record;
-    struct log_change change;
-    size_t at = 0;
-    while (is_whole_record(log, at, &record)) {
-        at += sizeof record;
-        for (size_t end = at + (size_t)record.size; at < end; at += (size_t)change.size) {
-            if (end - at < sizeof change)
-                return fail(err, HM_FORMAT, "a change is cut short");
-            memcpy(&change, log->data + at, sizeof change);
-            if ((size_t)change.size > end - (at += sizeof change))
-                return fail(err, HM_FORMAT, "a change is cut short");
-            if (apply_change(state, &change, log->data + at, swaps, err) != HM_OK)
-                return err->status;
+    size_t at = 0, kept = 0;
+    for (; is_whole_record(log, at, &record); at += sizeof record + (size_t)record.size) {
+        memmove(log->data + kept, log->data + at + sizeof record, (size_t)record.size);
+        kept += (size_t)record.size;
+    }
+    if (has_record_after(log, at))
+        report_damage(state);
+    log->size = kept;
+}
+
+/* Of those for one catalogue, all but the last were given up with nothing acknowledged in them. */
+static void choose_log(struct state *state, const struct file_name *names, size_t count)
+{
+    const struct catalogue *catalogue = &state->catalogue;
+    struct redo_log *log = &state->log;
+    uint64_t latest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t tag, digest;
+        log_name_parse(names[i].text, &tag, &digest);
+        latest = tag > latest ? tag : latest;
+        bool applies = catalogue->summary.log ? tag == (uint64_t)catalogue->summary.log
+                                              : !catalogue->exists || digest == catalogue->digest;
+        if (applies && tag >= log->tag) {
+            log->name = names[i];
+            log->tag = tag;
         }
     }
-    *is_damaged = has_record_after(log, at);
+    if (!log->name.text[0])
+        log->tag = latest;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(names[i].text, log->name.text) != 0)
+            folder_mark_unwanted(&state->folder, &names[i]);
+}
+
+hm_status redo_find(struct state *state, struct error *err)
+{
+    struct redo_log *log = &state->log;
+    struct blob *names = blob_new(0);
+    log->found = blob_new(LOG_BYTES);
+    hm_status status =
+        names && log->found ? folder_list_logs(&state->folder, names, err) : fail_no_memory(err);
+    if (status == HM_OK)
+        choose_log(state, (const struct file_name *)names->data, names->size / sizeof(struct file_name));
+    blob_release(names);
+    if (status == HM_OK && log->name.text[0] && (status = read_log(state, log->found, err)) == HM_OK)
+        unwrap_records(state, log->found);
+    return status;
+}
+
+static hm_status apply_delta(struct redo_log *log, const char *bytes, size_t size, struct record *record,
+                             struct state_file **file, struct error *err)
+{
+    struct blob *delta = blob_new(size);
+    struct state_file *child = NULL;
+    if (delta)
+        blob_append(delta, bytes, size);
+    hm_status status =
+        delta && reserve_logged(log, 1) ? file_add_pending(*file, delta, &child, err) : fail_no_memory(err);
+    if (status == HM_OK) {
+        record->version = child->version;
+        record->expires_ms = head_of(delta)->expires_ms;
+        note_logged(log, record, *file = child);
+    }
+    state_file_release(&child);
+    blob_release(delta);
+    return status;
+}
+
+/* A delta of another version is for a name that has been deleted since, or for a file that has it already. */
+hm_status redo_apply(struct state *state, struct record *record, struct state_file **file, struct error *err)
+{
+    struct redo_log *log = &state->log;
+    struct delta_head head;
+    for (size_t at = 0, size; delta_peek(log->found->data + at, log->found->size - at, &head); at += size) {
+        size = sizeof head + (size_t)head.size;
+        if (head.parent_version != (*file)->version || !has_name(record, head.user, head.name))
+            continue;
+        hm_status status = apply_delta(log, log->found->data + at, size, record, file, err);
+        if (status == HM_FORMAT)
+            report_damage(state);
+        else if (status != HM_OK)
+            return status;
+    }
+    state->catalogue.summary.ceiling = max64(state->catalogue.summary.ceiling, record->version);
     return HM_OK;
 }
 
-static hm_status apply_log(struct state *state, const struct file_name *name, struct error *err)
+void redo_resume(struct state *state)
 {
-    struct error why;
-    bool is_damaged = false;
-    struct blob *log = blob_new(LOG_BYTES), *swaps = blob_new(0);
-    hm_status status = log && swaps ? read_log(state, name, log, &why) : fail_no_memory(&why);
-    if (status == HM_OK)
-        status = apply_records(state, log, swaps, &is_damaged, &why);
-    if (status == HM_OK)
-        status = catch_up(state, swaps, &why);
-    if (status == HM_OK && is_damaged) {
-        log_line(LOG_LEVEL_ERROR,
-                 "%s/" VALUES_FOLDER "/%s is damaged, so the latest changes of rows are lost",
-                 state->folder.path, name->text);
-        state->keeps_leftovers = true;
-        state->n_set_aside++;
-        status = folder_set_value_aside(&state->folder, name, &why);
-    }
-    blob_release(log);
-    blob_release(swaps);
-    if (status == HM_FORMAT)
-        return fail(err, HM_STORAGE, "cannot apply %.200s/" VALUES_FOLDER "/%s, since %.100s: move it away",
-                    state->folder.path, name->text, why.message);
-    return status == HM_OK ? HM_OK : (*err = why).status;
-}
-
-static int by_tag(const void *left, const void *right)
-{
-    return strcmp(left, right);
-}
-
-/* A backup may have several logs, each going on from the one before. Of those for one catalogue, all but the
- * last were given up with nothing acknowledged in them. */
-hm_status redo_apply(struct state *state, struct error *err)
-{
-    struct blob *found = blob_new(0);
-    hm_status status = found ? folder_list_logs(&state->folder, found, err) : fail_no_memory(err);
-    size_t count = status == HM_OK ? found->size / sizeof(struct file_name) : 0;
-    struct file_name *names = count ? (struct file_name *)found->data : NULL;
-    if (count)
-        qsort(names, count, sizeof *names, by_tag);
-    for (size_t i = 0; i < count && status == HM_OK; i++) {
-        uint64_t tag, digest;
-        bool is_superseded = false;
-        for (size_t later = i + 1; later < count; later++)
-            is_superseded |=
-                log_name_parse(names[later].text, &tag, &digest) && digest == state->catalogue.digest;
-        log_name_parse(names[i].text, &state->log.tag, &digest);
-        if (!state->catalogue.exists || (digest == state->catalogue.digest && !is_superseded))
-            status = apply_log(state, &names[i], err);
-    }
-    for (size_t i = 0; i < count && status == HM_OK; i++)
-        folder_mark_unwanted(&state->folder, &names[i]);
-    blob_release(found);
-    return status;
+    struct redo_log *log = &state->log;
+    blob_release(log->found);
+    log->found = NULL;
+    log->goes_aside = state->keeps_leftovers && log->name.text[0];
+    state->n_set_aside += log->goes_aside;
 }

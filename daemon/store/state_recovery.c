@@ -79,7 +79,7 @@ static bool has_whole_chain(struct findings all, struct found_file *head)
 static hm_status adopt_files(struct state *state, struct findings all, struct found_file **by_name,
                              struct blob *swaps, struct error *err)
 {
-    struct summary summary = {0};
+    struct summary summary = {.log = state->log.name.text[0] ? (int64_t)state->log.tag : 0};
     const struct record *adopted = NULL;
     for (size_t i = 0; i < all.count; i++) {
         const struct catalogue_entry *entry = &by_name[i]->entry;

@@ -21,7 +21,7 @@ static hm_status read_entries(struct state *state, struct error *err)
                     state->folder.path);
     bool corrupt = status == HM_FORMAT;
     if (corrupt || status == HM_OK)
-        status = redo_apply(state, err);
+        status = redo_find(state, err);
     if (status != HM_OK || state->catalogue.exists)
         return status;
     struct blob *files = blob_new(0);
@@ -105,9 +105,12 @@ static hm_status load_entry(struct state *state, const struct catalogue_entry *e
 {
     struct state_file *file;
     hm_status status = open_chain(state, &entry->file, loading->links, &file, err);
-    bool has_expired = entry->record.expires_ms && entry->record.expires_ms <= calendar_us() / 1000;
+    struct record record = entry->record;
+    if (status == HM_OK)
+        status = redo_apply(state, &record, &file, err);
+    bool has_expired = record.expires_ms && record.expires_ms <= calendar_us() / 1000;
     if (status == HM_OK && !has_expired)
-        return loading->visit(loading->context, &entry->record, file, err);
+        return loading->visit(loading->context, &record, file, err);
     if (status != HM_OK && status != HM_FORMAT && status != HM_NOT_FOUND)
         return status;
     if (!has_expired) {
@@ -157,9 +160,12 @@ hm_status state_load(struct state *state, state_visit_fn *visit, void *context, 
     if (status == HM_OK) {
         /* Tidying can wait for the next start. */
         struct error untidy;
+        redo_resume(state);
         if (clear_leftovers(state, state->keeps_leftovers, &untidy) != HM_OK ||
-            state_swap(state, loading.dropped, 0, &untidy) != HM_OK)
+            state_swap(state, loading.dropped, 0, &untidy) != HM_OK ||
+            redo_checkpoint(state, &untidy) != HM_OK)
             log_line(LOG_LEVEL_WARNING, "%s", untidy.message);
+        state_tidy(state);
     }
     *n_set_aside = state->n_set_aside;
     blob_release(loading.dropped);

@@ -16,16 +16,14 @@
 #define LENGTH_BYTES sizeof(uint64_t)
 #define MAX_HEADER 2048
 #define CHUNK_BYTES (4 * MIB)
-#define MOST_UNSYNCED_BYTES (64 * KIB)
 
 /* A file that is read or written from start to end. After a failure, transfers do nothing. */
 struct stream {
     XXH3_state_t hash;
-    struct port port; /* for patches_replay() */
+    struct port port; /* for a replay_fn */
     int descriptor;
     int failure; /* an errno */
     struct blob *chunk;
-    struct blob **unsynced; /* NULL, or where the chunk goes, which is the whole file */
 };
 
 static const char *const layouts[] = {[HM_DENSE] = "dense", [HM_CSR] = "csr", [HM_FUNCTION] = "function"};
@@ -132,8 +130,7 @@ static void stream_flush(struct stream *stream)
 {
     XXH3_64bits_update(&stream->hash, stream->chunk->data, stream->chunk->size);
     write_all(stream, stream->chunk->data, stream->chunk->size);
-    if (!stream->unsynced)
-        stream->chunk->size = 0;
+    stream->chunk->size = 0;
 }
 
 static size_t room_in_chunk(struct stream *stream)
@@ -164,8 +161,7 @@ static hm_status close_draft(const struct state_folder *folder, const char *draf
                              hm_status status, const struct file_name *name, struct error *err)
 {
     if (status == HM_OK && !stream->failure &&
-        ((!stream->unsynced && fsync(stream->descriptor) != 0) ||
-         renameat(folder->root, draft, folder->values, name->text) != 0))
+        (fsync(stream->descriptor) != 0 || renameat(folder->root, draft, folder->values, name->text) != 0))
         stream->failure = errno;
     if (status == HM_OK && (errno = stream->failure))
         status = fail_on_disk(folder, "write", "a value", err);
@@ -196,29 +192,7 @@ static hm_status end_file(const struct state_folder *folder, const char *draft, 
         *name = file_name_new(XXH3_64bits_digest(&stream->hash));
     }
     status = close_draft(folder, draft, stream, status, name, err);
-    if (status == HM_OK && stream->unsynced)
-        *stream->unsynced = blob_retain(stream->chunk);
     blob_release(stream->chunk);
-    return status;
-}
-
-hm_status value_file_rewrite(const struct state_folder *folder, const struct file_name *name,
-                             const char *bytes, size_t size, struct error *err)
-{
-    struct stream stream = {0};
-    hm_status status = open_draft(folder, REDO_DRAFT_FILE, &stream, err);
-    if (status == HM_OK)
-        write_all(&stream, bytes, size);
-    return close_draft(folder, REDO_DRAFT_FILE, &stream, status, name, err);
-}
-
-hm_status value_file_sync(const struct state_folder *folder, const struct file_name *name, struct error *err)
-{
-    int descriptor = openat(folder->values, name->text, O_RDONLY | O_CLOEXEC);
-    hm_status status =
-        descriptor < 0 || fsync(descriptor) != 0 ? fail_on_disk(folder, "sync", name->text, err) : HM_OK;
-    if (descriptor >= 0)
-        close(descriptor);
     return status;
 }
 
@@ -243,25 +217,25 @@ hm_status value_file_write(const struct state_folder *folder, const char *draft,
     return end_file(folder, draft, &stream, status, name, err);
 }
 
-struct tally {
+struct extent_list {
     struct port port;
-    struct file_header *header;
+    struct blob *extents;
+    int64_t n_bytes;
 };
 
-static hm_status count_extent(struct port *port, struct extent extent, void *bytes, struct error *err)
+/* One that goes on from the last joins it. */
+static hm_status list_extent(struct port *port, struct extent extent, void *bytes, struct error *err)
 {
-    (void)bytes, (void)err;
-    struct file_header *header = CONTAINER_OF(port, struct tally, port)->header;
-    header->n_extents++;
-    header->n_bytes += extent.size;
-    return HM_OK;
-}
-
-static hm_status write_extent(struct port *port, struct extent extent, void *bytes, struct error *err)
-{
-    (void)bytes, (void)err;
-    stream_write(CONTAINER_OF(port, struct stream, port), (const char *)&extent, sizeof extent);
-    return HM_OK;
+    (void)bytes;
+    struct extent_list *list = CONTAINER_OF(port, struct extent_list, port);
+    struct blob *extents = list->extents;
+    struct extent *last = extents->size ? (struct extent *)(extents->data + extents->size) - 1 : NULL;
+    if (last && last->part == extent.part && last->offset + last->size == extent.offset)
+        last->size += extent.size;
+    else
+        blob_append(extents, &extent, sizeof extent);
+    list->n_bytes += extent.size;
+    return extents->failed ? fail_no_memory(err) : HM_OK;
 }
 
 static hm_status write_bytes(struct port *port, struct extent extent, void *bytes, struct error *err)
@@ -272,21 +246,22 @@ static hm_status write_bytes(struct port *port, struct extent extent, void *byte
 }
 
 hm_status patch_file_write(const struct state_folder *folder, const char *draft, struct file_header *header,
-                           const struct patch *patches, struct file_name *name, struct blob **unsynced,
-                           struct error *err)
+                           replay_fn *replay, const void *changes, struct file_name *name, struct error *err)
 {
-    struct tally tally = {{count_extent}, header};
-    if (patches_replay(patches, &tally.port, err) != HM_OK)
-        return err->status;
-    struct stream stream = {.port.move = write_extent,
-                            .unsynced = body_bytes(header) <= MOST_UNSYNCED_BYTES ? unsynced : NULL};
-    hm_status status = begin_file(folder, draft, header, &stream, err);
-    if (status == HM_OK)
-        status = patches_replay(patches, &stream.port, err);
-    stream.port.move = write_bytes;
-    if (status == HM_OK)
-        status = patches_replay(patches, &stream.port, err);
-    return end_file(folder, draft, &stream, status, name, err);
+    struct extent_list list = {{list_extent}, blob_new(0), 0};
+    hm_status status = list.extents ? replay(changes, &list.port, err) : fail_no_memory(err);
+    if (status == HM_OK) {
+        header->n_extents = (int64_t)(list.extents->size / sizeof(struct extent));
+        header->n_bytes = list.n_bytes;
+        struct stream stream = {.port.move = write_bytes};
+        if ((status = begin_file(folder, draft, header, &stream, err)) == HM_OK) {
+            stream_write(&stream, list.extents->data, list.extents->size);
+            status = replay(changes, &stream.port, err);
+        }
+        status = end_file(folder, draft, &stream, status, name, err);
+    }
+    blob_release(list.extents);
+    return status;
 }
 
 /* ---- Reading ---- */
@@ -395,8 +370,7 @@ static hm_status read_header(struct stream *stream, int64_t size, int64_t *forma
 static hm_status read_extent(struct stream *stream, struct extent extent, const struct form *bounds,
                              struct port *sink, struct error *err)
 {
-    if (extent.part < 0 || extent.part >= form_parts(bounds) || extent.offset < 0 || extent.size < 0 ||
-        extent.offset > form_part_bytes(bounds, (enum part)extent.part) - extent.size)
+    if (!extent_is_within(extent, bounds))
         return fail(err, HM_FORMAT, "it has values outside its matrix");
     hm_status status = HM_OK;
     for (int64_t end = extent.offset + extent.size;

@@ -18,15 +18,11 @@ struct file_header {
 hm_status value_file_write(const struct state_folder *folder, const char *draft,
                            const struct file_header *header, struct port *source, struct file_name *name,
                            struct error *err);
-/* It fills in the header's counts. Unless `unsynced` is NULL, a small file is not synced, and that gets its
- * bytes. */
+/* Gives the port each extent that `changes` has, oldest first. */
+typedef hm_status replay_fn(const void *changes, struct port *port, struct error *err);
+/* The same for a file of changes. It fills in the header's counts. */
 hm_status patch_file_write(const struct state_folder *folder, const char *draft, struct file_header *header,
-                           const struct patch *patches, struct file_name *name, struct blob **unsynced,
-                           struct error *err);
-/* Two ways to bring such a file to the disk. The second needs the state's `catalogue_lock`. */
-hm_status value_file_sync(const struct state_folder *folder, const struct file_name *name, struct error *err);
-hm_status value_file_rewrite(const struct state_folder *folder, const struct file_name *name,
-                             const char *bytes, size_t size, struct error *err);
+                           replay_fn *replay, const void *changes, struct file_name *name, struct error *err);
 
 /* HM_FORMAT means corrupt, and HM_NOT_FOUND missing. Any other failure says nothing against the file. With no
  * `sink`, it reads the header alone, and so may miss damage. The sink gets nothing outside `bounds`, if there

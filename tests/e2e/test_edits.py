@@ -76,8 +76,8 @@ def test_a_persisted_edit_writes_only_its_rows(backend, tmp_path):
         before = bytes_on_disk()
         daemon.job("store E = put(E, [5], 1)")
         daemon.job("store E = concatenate([E, E[5:6] * 2])")
-        assert 2 * 4096 < bytes_on_disk() - before < 4 * 4096
         assert daemon.eval("sum(E[5]) + sum(E[-1])") == 3 * 1024
+    assert 2 * 4096 < bytes_on_disk() - before < 3 * 4096
 
 
 def test_a_store_that_also_uses_the_whole_new_value(daemon):

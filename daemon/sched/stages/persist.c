@@ -6,6 +6,9 @@
 #include "base/log.h"
 #include "sched/engine_state.h"
 
+/* For how long the disk's thread waits awake for the next of a steady writer's jobs. */
+#define LINGER_NS 200000
+
 /* False if the catalogue need not change for it. */
 static bool kind_of_change(const struct engine *engine, const struct write *write,
                            struct state_change *change)
@@ -42,7 +45,7 @@ static void finish_writing(struct engine_call *call)
 {
     struct engine *engine = CONTAINER_OF(call, struct engine, persist.call);
     struct persist *persist = &engine->persist;
-    engine->now_ns = now_ns();
+    persist->ended_ns = engine->now_ns = now_ns();
     if (persist->error.status != HM_OK)
         job_fail(persist->job, &persist->error);
     for (int i = 0; persist->error.status == HM_OK && i < persist->n_changes; i++)
@@ -66,13 +69,17 @@ static void write_changes(struct work *work)
         status = state_commit(state, persist->changes, persist->n_changes, 0, &persist->error);
     if ((persist->error.status = status) != HM_OK)
         log_line(LOG_LEVEL_WARNING, "a write was not persisted: %s", persist->error.message);
+    bool lingers = persist->is_steady;
     engine_post(engine, &persist->call);
+    if (lingers)
+        workers_linger(engine->disk.thread, LINGER_NS);
 }
 
 enum stage stage_persist(struct engine *engine, struct job *job)
 {
     if (engine->persist.job != job || !engine->persist.n_changes)
         return STAGE_NEXT;
+    engine->persist.is_steady = engine->now_ns - engine->persist.ended_ns < LINGER_NS;
     engine->persist.work.run = write_changes;
     engine->persist.call.run = finish_writing;
     workers_add(engine->disk.thread, &engine->persist.work);

@@ -12,6 +12,8 @@ struct persist {
         struct filing filing;
     } * writes; /* one for each change */
     int n_changes;
+    int64_t ended_ns; /* when the last write did */
+    bool is_steady;   /* this one came soon after that */
     struct error error;
     struct work work;
     struct engine_call call;

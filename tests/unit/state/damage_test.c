@@ -130,6 +130,7 @@ static const char *const tamperings[] = {
     "UPDATE summary SET version_ceiling = 1",
     "UPDATE matrices SET persist = 0",
     "UPDATE summary SET saved_ms = 1",
+    "UPDATE summary SET log = 1",
     "DELETE FROM summary",
     "DROP TABLE matrices",
     "PRAGMA user_version = 0",

@@ -149,7 +149,7 @@ TEST_EACH(a_patch_that_meets_a_fault_or_a_crash_is_whole_or_absent, 5)
                             : strcmp(listing.text, "A=4 B=2 C=3 ") == 0);
         ck_assert_uint_eq(count_files("values/*") + count_files("draft*"), is_absent ? 3 : 4);
     }
-    ck_assert_int_gt(n_absent, 2);
+    ck_assert_int_gt(n_absent, 1);
 }
 
 /* Leaves A at that version, in a log. */
@@ -170,31 +170,24 @@ static void patch_and_crash(int64_t last)
     ck_assert_uint_eq(count_files("values/*.log"), 1);
 }
 
-/* What was not synced may be gone, or junk. */
-static void cut_power(void)
-{
-    ck_assert_int_eq(unlink(file_of_version(4)), 0);
-    ck_assert_int_eq(truncate(file_of_version(5), 0), 0);
-    flip_byte(file_of_version(6), -1);
-}
-
-TEST_EACH(the_log_brings_back_files_that_a_power_cut_took, 2)
+TEST_EACH(a_start_gives_the_logged_changes_one_file, 3)
 {
     patch_and_crash(7);
-    cut_power();
-    if (_i)
+    ck_assert_uint_eq(count_files("values/*.safetensors"), 3);
+    if (_i == 1)
         flip_byte(in_folder("catalogue.db"), 0);
-    state_close(start("A=7 B=2 C=3 ", _i));
+    if (_i == 2)
+        ck_assert_int_eq(unlink(in_folder("catalogue.db")), 0);
+    state_close(start("A=7 B=2 C=3 ", _i > 0));
     state_close(start("A=7 B=2 C=3 ", 0));
-    ck_assert_uint_eq(count_files("values/*") + count_files("draft*"), 7);
+    ck_assert_uint_eq(count_files("values/*") + count_files("draft*"), 4);
 }
 
 static void flip_in_second_record(void)
 {
-    struct stat about;
     glob_t log = {0};
-    ck_assert(stat(file_of_version(4), &about) == 0 && glob(in_folder("values/*.log"), 0, NULL, &log) == 0);
-    flip_byte(log.gl_pathv[0], 2 * about.st_size);
+    ck_assert_int_eq(glob(in_folder("values/*.log"), 0, NULL, &log), 0);
+    flip_byte(log.gl_pathv[0], 700);
     globfree(&log);
 }
 
@@ -210,6 +203,75 @@ TEST(a_full_log_makes_way_for_another)
 {
     patch_and_crash(5000);
     state_close(start("A=5000 B=2 C=3 ", 0));
+    ck_assert_uint_eq(count_files("values/*"), 6);
+}
+
+TEST_EACH(a_change_that_is_not_logged_may_follow_those_that_are, 2)
+{
+    struct state *state;
+    struct error err;
+    fill_folder();
+    ck_assert(open_at_head(&state, &err) == HM_OK && commit_patch(state, 4, &err) == HM_OK);
+    struct change change = writing("A", 5);
+    struct patch whole = {.bytes = change.value, .total_count = 1};
+    struct state_change filed = {STATE_WRITE, .record = change.record};
+    filed.record.is_only_saved = true;
+    ck_assert_int_eq(
+        state_write_patches(state, &filed.record, &change.value.form, head, &whole, &filed.file, &err),
+        HM_OK);
+    ck_assert_int_eq(commit_patch(state, 6, &err), HM_OK);
+    if (_i)
+        ck_assert_int_eq(state_commit(state, &filed, 1, 0, &err), HM_OK);
+    state_file_release(&filed.file);
+    state_close(state);
+    state_close(start(_i ? "A=5 B=2 C=3 " : "A=6 B=2 C=3 ", 0));
+    ck_assert_uint_eq(count_files("values/*"), 5);
+}
+
+TEST_EACH(a_full_disk_allows_starts_and_deletes_beside_a_log, 2)
+{
+    struct error err;
+    patch_and_crash(6);
+    faults_arm(FAULT_FULL, 0, true);
+    struct state *state = start("A=6 B=2 C=3 ", 0);
+    commit(state, CHANGES(removing("B")));
+    state_close(state);
+    state_close(start("A=6 C=3 ", 0));
+    ck_assert_int_eq(open_at_head(&state, &err), HM_OK);
+    ck_assert_int_eq(commit_patch(state, 7, &err), HM_STORAGE);
+    if (_i)
+        commit(state, CHANGES(removing("A")));
+    ck_assert(faults_disarm());
+    if (!_i)
+        ck_assert_int_eq(commit_patch(state, 8, &err), HM_OK);
+    state_close(state);
+    state_close(start(_i ? "C=3 " : "A=8 C=3 ", 0));
+    ck_assert_uint_eq(count_files("values/*") + count_files("draft*"), _i ? 1 : 4);
+}
+
+TEST(a_crash_while_a_log_is_left_to_apply_loses_nothing)
+{
+    for (int spared = 0, met = true; met; spared++) {
+        patch_and_crash(6);
+        pid_t child = fork();
+        if (child == 0) {
+            struct state *state;
+            struct error err;
+            mkdir(in_folder("draft-redo"), 0700); /* so that every checkpoint fails */
+            open_at_head(&state, &err);
+            faults_arm(FAULT_CRASH, spared, false);
+            try_commit(state, CHANGES(removing("B")), &err);
+            _exit(0);
+        }
+        ck_assert_int_eq(waitpid(child, &met, 0), child);
+        rmdir(in_folder("draft-redo"));
+        struct state *state;
+        struct listing listing;
+        ck_assert(try_start(&state, &listing, &(struct error){0}) == HM_OK && listing.n_set_aside == 0);
+        state_close(state);
+        ck_assert(strcmp(listing.text, "A=6 C=3 ") == 0 ||
+                  (met && strcmp(listing.text, "A=6 B=2 C=3 ") == 0));
+    }
 }
 
 TEST_EACH(a_start_with_a_log_that_meets_a_fault_or_a_crash_loses_nothing, 4)
@@ -217,7 +279,6 @@ TEST_EACH(a_start_with_a_log_that_meets_a_fault_or_a_crash_loses_nothing, 4)
     static const enum fault kinds[] = {FAULT_CRASH, FAULT_DISK, FAULT_FULL, FAULT_MEMORY};
     for (int spared = 0, met = true; met; spared += kinds[_i] == FAULT_MEMORY ? 23 : 1) {
         patch_and_crash(6);
-        cut_power();
         pid_t child = fork();
         if (child == 0) {
             struct state *state;
@@ -228,7 +289,7 @@ TEST_EACH(a_start_with_a_log_that_meets_a_fault_or_a_crash_loses_nothing, 4)
         }
         ck_assert_int_eq(waitpid(child, &met, 0), child);
         state_close(start("A=6 B=2 C=3 ", 0));
-        ck_assert_uint_eq(count_files("values/*") + count_files("draft*"), 6);
+        ck_assert_uint_eq(count_files("values/*") + count_files("draft*"), 4);
     }
 }
 
@@ -274,10 +335,10 @@ static char syncs[64];
 /* A letter for each: of the log, a value's file, their folder, or anything else. */
 static void note_sync(const char *call, const char *path)
 {
-    const char *of = strstr(path, ".log")       ? "l"
-                     : strstr(path, "/values/") ? "v"
-                     : strstr(path, "/values")  ? "F"
-                                                : "c";
+    const char *of = strstr(path, ".log")      ? "l"
+                     : strstr(path, "/draft")  ? "v"
+                     : strstr(path, "/values") ? "F"
+                                               : "c";
     if (strstr(call, "sync"))
         snprintf(syncs + strlen(syncs), sizeof syncs - strlen(syncs), "%s", of);
 }
@@ -294,15 +355,15 @@ TEST(a_small_patch_takes_one_sync_and_its_file_is_synced_before_the_catalogue_na
     ck_assert_str_eq(syncs, "lFlll");
     state_close(state);
     disk_observer = NULL;
-    ck_assert_mem_eq(syncs, "lFlllvvvFc", 10);
+    ck_assert_mem_eq(syncs, "lFlllvFc", 8);
 }
 
-TEST(damage_within_the_log_is_reported_and_what_follows_is_kept_aside)
+TEST(damage_within_the_log_is_reported_and_the_log_is_kept_aside)
 {
     patch_and_crash(7);
     flip_in_second_record();
-    state_close(start("A=4 B=2 C=3 ", 4));
-    ck_assert(count_files("aside/*.log") == 1 && count_files("aside/*.safetensors") == 3);
+    state_close(start("A=4 B=2 C=3 ", 1));
+    ck_assert_uint_eq(count_files("aside/*.log"), 1);
 }
 
 TEST(a_log_that_a_backup_has_linked_takes_no_more)
@@ -316,11 +377,11 @@ TEST(a_log_that_a_backup_has_linked_takes_no_more)
     ck_assert_int_eq(link(log.gl_pathv[0], in_folder("link")), 0);
     globfree(&log);
     ck_assert(commit_patch(state, 5, &err) == HM_OK && commit_patch(state, 6, &err) == HM_OK);
-    char text[4096];
+    char text[1024], zeros[512] = {0};
     FILE *file = fopen(in_folder("link"), "rb");
-    size_t size = fread(text, 1, sizeof text, file);
+    ck_assert_uint_eq(fread(text, 1, sizeof text, file), sizeof text);
     fclose(file);
-    ck_assert(memmem(text, size, "\"version\":\"4\"", 13) && !memmem(text, size, "\"version\":\"5\"", 13));
+    ck_assert(memmem(text, 512, "ann", 3) && memcmp(text + 512, zeros, sizeof zeros) == 0);
     state_close(state);
     state_close(start("A=6 B=2 C=3 ", 0));
 }
