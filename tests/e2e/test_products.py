@@ -132,7 +132,7 @@ def test_a_product_in_sections(daemon, a_shape, a):
     assert np.array_equal(daemon.eval(program, n=n, weights=weights), expected)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "bool"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64", "int32", "bool"])
 def test_a_one_hot_product_is_a_scatter(differential, dtype):
     """Some ids name no class. An infinity spoils every class but its own, as 0 * inf does."""
     n, daemon = 16400, differential.daemon
@@ -147,6 +147,14 @@ def test_a_one_hot_product_is_a_scatter(differential, dtype):
     for program in programs:
         steps = daemon.form_job(program, inputs, explain=True).json["steps"]
         assert "gemm" not in {step["kind"] for step in steps}, program
+    counts = [
+        f"sum(astype(ids[:, None] == arange(256), {dtype}), axis=0)",
+        "mean(arange(259)[2:, None] == ids[::-1], axis=1, keepdims=True)",
+    ]
+    for program in counts:
+        steps = daemon.form_job(program, inputs, explain=True).json["steps"]
+        assert "tally" in {step["kind"] for step in steps}, program
+    differential.add_each(counts, **inputs)
     differential.add(programs[0], inputs, deterministic=True)
     differential.add_each([*programs, "(arange(256)[::-1, None] == ids) @ x"], **inputs)
     differential.check()

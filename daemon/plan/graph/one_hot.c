@@ -43,35 +43,75 @@ bool is_one_hot(const struct graph *g, const struct node *a, int class_axis)
            find_labels(a, class_axis, &(struct labels){0});
 }
 
-/* Where a 0 of the dense product would have met a NaN or an infinity, which is one in another class's row. */
-static struct node *is_spoilt(struct graph *g, struct node *ids, struct node *b, const struct shape *shape)
+/* Each row's class, as a column. A row that belongs to none gets the number after the last. */
+static struct node *classes_of(struct graph *g, struct node *a, int class_axis)
 {
-    struct node *is_finite = apply(g, OP_isfinite, b, NULL), *own = coordinates(g, shape, 0);
-    struct node *lowest = reduced(g, REDUCE_MIN, choose(g, is_finite, integer(g, INT64_MAX), ids), 1);
-    struct node *highest = reduced(g, REDUCE_MAX, choose(g, is_finite, integer(g, INT64_MIN), ids), 1);
-    struct node *below = apply(g, OP_less, lowest, own);
-    return apply(g, OP_bitwise_or, below, apply(g, OP_greater, highest, own));
+    need_exact_size(g, a->size);
+    struct labels labels = {0};
+    find_labels(a, class_axis, &labels);
+    int64_t n_classes = a->shape.size[class_axis];
+    struct shape column = matrix_shape(a->shape.size[!class_axis], 1);
+    struct node *ids =
+        apply_integer(g, OP_subtract, view_of(g, labels.ids, &column, &labels.along), labels.first);
+    ids = held_privately(g, ids);
+    struct node *inside = apply(g, OP_bitwise_and, apply_integer(g, OP_greater_equal, ids, 0),
+                                apply_integer(g, OP_less, ids, n_classes));
+    return choose(g, inside, ids, integer(g, n_classes));
+}
+
+struct node *one_hot_counts(struct graph *g, struct node *a, int class_axis)
+{
+    struct node *ids = flattened(g, cast(g, classes_of(g, a, class_axis), HM_INT32));
+    struct node counts = {.kind = NODE_COLUMN_COUNTS,
+                          .dtype = HM_INT32,
+                          .shape = vector_shape(a->shape.size[class_axis]),
+                          .arg = {held(g, ids)}};
+    return cast(g, node_make(g, &counts), a->dtype);
+}
+
+/* Additions to one place take turns on a GPU, so neighbouring rows go to different copies of the sums. */
+static int64_t count_copies(const struct graph *g, int64_t n_terms, int64_t n_sums)
+{
+    enum { MOST_COPIES = 32, MOST_SUMS = 1 << 19, LEAST_TERMS_PER_SUM = 16 };
+    int64_t copies = 1;
+    while (!g->options->host_is_device && copies < MOST_COPIES &&
+           2 * copies * n_sums <= min64(MOST_SUMS, n_terms / LEAST_TERMS_PER_SUM))
+        copies *= 2;
+    return copies;
+}
+
+/* A 0 of the dense product would have met a NaN or an infinity in any other class's row. `witness` is not
+ * finite where a class has one. */
+static struct node *with_spoilt(struct graph *g, struct node *sums, struct node *witness)
+{
+    struct node *own =
+        cast(g, apply(g, OP_logical_not, apply(g, OP_isfinite, witness, NULL), NULL), HM_INT64);
+    struct node *is_spoilt = apply(g, OP_greater, reduced(g, REDUCE_SUM, own, 1), own);
+    return choose(g, is_spoilt, number(g, sums->dtype, NAN), sums);
 }
 
 struct node *one_hot_product(struct graph *g, struct node *a, int class_axis, struct node *b)
 {
-    bool is_float = dtype_is_float(b->dtype);
-    struct shape shape = matrix_shape(a->shape.size[class_axis], b->shape.size[1]);
-    need_exact_size(g, a->size);
     need_exact_size(g, b->size);
-    struct labels labels = {0};
-    find_labels(a, class_axis, &labels);
-    struct shape column = matrix_shape(b->shape.size[0], 1);
-    struct node *ids = view_of(g, labels.ids, &column, &labels.along);
-    ids = held_privately(g, apply_integer(g, OP_subtract, ids, labels.first));
-    struct node *inside = apply_integer(g, OP_greater_equal, ids, 0);
-    inside = apply(g, OP_bitwise_and, inside, apply_integer(g, OP_less, ids, shape.size[0]));
-    struct node *start = apply_integer(g, OP_multiply, ids, shape.size[1]);
-    struct node *place = apply(g, OP_add, start, coordinates(g, &b->shape, 1));
+    int64_t n_classes = a->shape.size[class_axis], columns = b->shape.size[1];
+    struct shape plane = matrix_shape(n_classes + 1, columns);
+    int64_t n_sums = shape_size(&plane), copies = count_copies(g, b->size, n_sums);
+    struct node *classes = classes_of(g, a, class_axis);
+    struct node *copy = apply_integer(g, OP_bitwise_and, coordinates(g, &classes->shape, 0), copies - 1);
     /* The terms are added one after another, which would lose digits in a narrower type. */
-    struct node *sums =
-        scattered_over(g, &shape, 0, OP_SCATTER_ADD, is_float ? cast(g, b, HM_FLOAT64) : b, place, inside);
-    if (is_float)
-        sums = choose(g, is_spoilt(g, ids, b, &shape), number(g, HM_FLOAT64, NAN), sums);
-    return cast(g, sums, b->dtype);
+    struct node *terms = dtype_is_float(b->dtype) ? cast(g, b, HM_FLOAT64) : b;
+    /* Where finite terms can overflow a sum, the others get a copy to themselves. */
+    bool sets_apart = terms->dtype == b->dtype && dtype_is_float(b->dtype);
+    if (sets_apart)
+        copy = choose(g, apply(g, OP_isfinite, b, NULL), copy, integer(g, copies));
+    struct node *row = apply(g, OP_add, apply_integer(g, OP_multiply, copy, n_classes + 1), classes);
+    struct node *place =
+        apply(g, OP_add, apply_integer(g, OP_multiply, row, columns), coordinates(g, &b->shape, 1));
+    struct shape planes = {.rank = 3, .size = {copies + sets_apart, n_classes + 1, columns}};
+    struct node *parts = scattered_over(g, &planes, 0, OP_SCATTER_ADD, terms, place, NULL);
+    struct node *sums = planes.size[0] > 1 ? reduced(g, REDUCE_SUM, parts, 1) : reshaped(g, parts, &plane);
+    if (dtype_is_float(b->dtype))
+        sums =
+            with_spoilt(g, sums, sets_apart ? reshaped(g, sliced(g, parts, 0, copies, 1, 1), &plane) : sums);
+    return cast(g, sliced(g, sums, 0, 0, n_classes, 1), b->dtype);
 }

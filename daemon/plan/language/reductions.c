@@ -1,6 +1,7 @@
 /* Sums, moments, extremes and what is built on them. Halves are widened first and rounded last. */
 #include "plan/language/functions.h"
 
+#include "plan/graph/one_hot.h"
 #include "plan/graph/squares.h"
 
 #include <math.h>
@@ -115,8 +116,17 @@ static struct node *terms_of(struct graph *g, const struct folding *f, hm_dtype 
     return cast(g, cast(g, stored_values(f), dtype), accumulator_type(dtype));
 }
 
+static bool counts_classes(const struct graph *g, const struct node *terms, unsigned axes)
+{
+    const struct shape *shape = &terms->shape;
+    return shape->rank == 2 && (axes == 1 || axes == 2) &&
+           max64(shape->size[0], shape->size[1]) < COUNTED_SIZE && is_one_hot(g, terms, axes == 1);
+}
+
 static struct node *sum_of(struct graph *g, const struct folding *f, struct node *terms)
 {
+    if (f->x.kind == VALUE_DENSE && counts_classes(g, terms, f->axes))
+        return one_hot_counts(g, terms, f->axes == 1);
     if (f->x.kind == VALUE_DENSE)
         return reduced(g, REDUCE_SUM, terms, f->axes);
     return sparse_sum(g, with_terms(f, terms), f->axes);
