@@ -129,6 +129,27 @@ struct chain {
     struct map_step *steps;
 };
 
+/* As few loops over a chain's rows as reach the same elements of an operand. What is unused is 0. */
+struct row_loops {
+    int64_t rank, size[HM_MAX_RANK], stride[HM_MAX_RANK];
+};
+
+static inline struct row_loops row_loops_of(int kept_rank, const int64_t *shape,
+                                            const struct operand *operand)
+{
+    struct row_loops loops = {0};
+    for (int d = 0; d < kept_rank; d++) {
+        if (shape[d] == 1)
+            continue;
+        if (loops.rank && loops.stride[loops.rank - 1] == operand->stride[d] * shape[d])
+            loops.size[loops.rank - 1] *= shape[d];
+        else
+            loops.size[loops.rank++] = shape[d];
+        loops.stride[loops.rank - 1] = operand->stride[d];
+    }
+    return loops;
+}
+
 enum { N_ATTENTION_OPERANDS = N_ATTENTION_ARRAYS + N_ATTENTION_SCALARS };
 enum { MOST_ATTENTION_KEYS = 1 << 20, MOST_ATTENTION_ROWS = 1 << 30 };
 

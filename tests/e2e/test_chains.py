@@ -109,6 +109,22 @@ def test_programs(daemon, check, program, dtype):
     assert "chain" in check(program, operands((rows_for(daemon, 280, 3), 8, 44), dtype))
 
 
+@pytest.mark.parametrize(
+    "shape, dtype, program",
+    [
+        ((2, 119), "float32", "softmax(x, axis=1)"),
+        ((100, 9), "float16", "softmax(x[:, :, 1:], axis=1) + g[1:]"),
+        ((24, 24), "float32", "x - max(x, axis=2)[:, None]"),
+        ((3, 2), "float64", "(x - mean(y, axis=1, keepdims=True)) * var(x, axis=1, keepdims=True)"),
+        ((4, 50), "float32", "mean(x, axis=1)"),
+        ((7, 5), "float16", "norm(x[:, :, 1:], axis=2)"),
+    ],
+)
+def test_short_rows_along_any_axis(daemon, check, shape, dtype, program):
+    inputs = operands((rows_for(daemon, shape[0] * (shape[1] - 1), 45), *shape), dtype)
+    assert set(check(program, inputs)) == {"chain"}
+
+
 def test_a_chain_between_products_keeps_its_arrays_apart(daemon, check):
     inputs = operands((rows_for(daemon, 64, 600), 64), "float32")
     inputs["y"] = inputs["y"].round()
@@ -126,7 +142,7 @@ def test_a_chain_between_products_keeps_its_arrays_apart(daemon, check):
     ],
 )
 def test_steps_that_mix_rows_are_no_chain(daemon, check, program):
-    side = 4100 if daemon.backend == "cuda" else 24
+    side = 4100 if daemon.backend == "cuda" else 130
     assert "chain" not in check(program, operands((side, side), "float32", False))
 
 

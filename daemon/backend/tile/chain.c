@@ -6,13 +6,14 @@
 #include "backend/tile/spelling.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define PUT(...) blob_printf(w->out, __VA_ARGS__)
 
 /* Of a thread's registers, for its part of a row. It takes the first while a block has lanes to spare, since
  * more threads then fit a multiprocessor. */
 enum { USUAL_BYTES = 256, MOST_BYTES = 512, MOST_VALUES = 64 };
-enum { FEWEST_LANES = 4, WIDEST = 8 };
+enum { WIDEST = 8 };
 
 struct word {
     struct operand operand;
@@ -41,19 +42,10 @@ static bool is_held(const struct word *word)
     return word->operand.kind == OPERAND_ARRAY && (word->is_written || word->moves || !word->is_full);
 }
 
-/* As few loops over the rows as give the same places. */
-static int row_loops(const struct words *words, const struct word *word, int64_t *sizes, int64_t *strides)
+static struct row_loops row_loops(const struct words *words, const struct word *word)
 {
     const struct map_step *map = &words->chain->steps[word->step];
-    int rank = 0;
-    for (int d = 0; d < map->kept_rank; d++) {
-        if (rank && strides[rank - 1] == word->operand.stride[d] * map->shape[d])
-            sizes[rank - 1] *= map->shape[d];
-        else
-            sizes[rank++] = map->shape[d];
-        strides[rank - 1] = word->operand.stride[d];
-    }
-    return rank;
+    return row_loops_of(map->kept_rank, map->shape, &word->operand);
 }
 
 static bool has_same_values(const struct words *words, const struct word *earlier, const struct word *word)
@@ -61,12 +53,10 @@ static bool has_same_values(const struct words *words, const struct word *earlie
     const struct operand *a = &earlier->operand, *b = &word->operand;
     if (a->kind != OPERAND_ARRAY || b->kind != OPERAND_ARRAY || a->slot != b->slot || word->is_written)
         return false;
-    int64_t loops[2][2][HM_MAX_RANK] = {0};
-    row_loops(words, earlier, loops[0][0], loops[0][1]);
-    row_loops(words, word, loops[1][0], loops[1][1]);
+    struct row_loops first = row_loops(words, earlier), second = row_loops(words, word);
     return earlier->is_written || (is_held(word) && a->offset == b->offset && a->dtype == b->dtype &&
                                    stride_in_row(words, earlier) == stride_in_row(words, word) &&
-                                   memcmp(loops[0], loops[1], sizeof *loops) == 0);
+                                   memcmp(&first, &second, sizeof first) == 0);
 }
 
 static void add_word(const struct plan *plan, struct words *words, int step, int index)
@@ -125,6 +115,20 @@ static int64_t most_held_bytes(const struct words *words)
     return most;
 }
 
+/* Neighbouring threads should use whole sectors of memory. They do with a row each if it is strided, since
+ * the rows are then neighbours, and the cache makes up for a short one that is only read. */
+static int64_t fewest_lanes(const struct words *words)
+{
+    enum { SECTOR_BYTES = 32, LANES = 4 };
+    for (const struct word *word = words->at; word < words->at + words->count; word++) {
+        int64_t bytes = words->chain->length * (int64_t)dtype_size(word->operand.dtype);
+        if (is_holder(words, word) && word->moves && llabs(stride_in_row(words, word)) == 1 &&
+            (word->is_stored || (!word->is_written && bytes > SECTOR_BYTES)))
+            return LANES;
+    }
+    return 1;
+}
+
 bool chain_lay_out(const struct plan *plan, const struct chain *chain, int most_blocks,
                    struct chain_layout *out)
 {
@@ -139,7 +143,8 @@ bool chain_lay_out(const struct plan *plan, const struct chain *chain, int most_
     int64_t packs = chain->length / width;
     int64_t usual = max64(min64(USUAL_BYTES / bytes, MOST_VALUES / 2) / width, 1);
     int64_t most = max64(min64(MOST_BYTES / bytes, MOST_VALUES) / width, 1);
-    while (lanes < min64(packs, FEWEST_LANES) || lanes * (lanes < TILE_THREADS ? usual : most) < packs)
+    int64_t fewest = min64(packs, fewest_lanes(&words));
+    while (lanes < fewest || lanes * (lanes < TILE_THREADS ? usual : most) < packs)
         lanes *= 2;
     *out = (struct chain_layout){(int)lanes, (int)divide_up(packs, lanes), (int)width};
     return lanes <= (int64_t)TILE_THREADS * most_blocks;
@@ -166,16 +171,17 @@ static bool is_aligned(const struct chain_writer *w, const struct word *word)
 static void write_origin(struct chain_writer *w, int number)
 {
     const struct word *word = &w->words.at[number];
-    int64_t sizes[HM_MAX_RANK], strides[HM_MAX_RANK], inner = 1;
+    struct row_loops loops = row_loops(&w->words, word);
+    int64_t inner = 1;
     if (word->operand.kind == OPERAND_INDEX)
         PUT("const i64 a%d = (i64)in.words[%d]", number, number);
     else
         PUT("auto *const a%d = array_of<%s>(in, %d)", number, spell_type(word->operand.dtype), number);
-    for (int d = row_loops(&w->words, word, sizes, strides) - 1; d >= 0; inner *= sizes[d--]) {
+    for (int64_t d = loops.rank - 1; d >= 0; inner *= loops.size[d--]) {
         PUT(" + row.number / %" PRId64 "u", inner);
         if (d)
-            PUT(" %% %" PRId64 "u", sizes[d]);
-        PUT(" * %" PRId64 "LL", strides[d]);
+            PUT(" %% %" PRId64 "u", loops.size[d]);
+        PUT(" * %" PRId64 "LL", loops.stride[d]);
     }
     PUT(" + row.first * %" PRId64 "LL;\n", stride_in_row(&w->words, word));
 }

@@ -8,6 +8,8 @@
 /* No backend keeps longer rows on the chip. The other two bound the time to compile a chain. */
 enum { LONGEST_ROW = 1 << 18, MOST_INSTRUCTIONS = 200, MOST_CALLS = 6 };
 enum { MOST_STRANGERS = 4 };
+/* A thread or a few can hold such a row by themselves; and a shorter one's result weighs much beside it. */
+enum { LONGEST_STRIDED_ROW = 128, SHORT_ROW = 16 };
 
 struct candidate {
     int64_t rows, length;
@@ -22,9 +24,24 @@ static int64_t row_length(const struct footprint *f)
     return f->shape[f->kept_rank];
 }
 
-/* Splits a MAP's last loop into rows, or gives one with a point for each row a loop of one pass. */
-static bool arrange_in_rows(const struct plan *plan, const struct candidate *c, struct footprint *f)
+static void move_to_end(int64_t *values, int from, int count)
 {
+    int64_t moved = values[from];
+    memmove(&values[from], &values[from + 1], sizeof *values * (size_t)(count - from - 1));
+    values[count - 1] = moved;
+}
+
+/* Splits a MAP's loop `along` into rows, or gives one with a point for each row a loop of one pass. */
+static bool arrange_in_rows(const struct plan *plan, const struct candidate *c, int along,
+                            struct footprint *f)
+{
+    if (along < f->rank - 1) {
+        if (f->kept_rank < f->rank || f->shape[along] != c->length)
+            return false;
+        move_to_end(f->shape, along, f->rank);
+        for (struct touch *touch = f->touches; touch < f->touches + f->n_touches; touch++)
+            move_to_end(touch->operand.stride, along, f->rank);
+    }
     int64_t points = 1;
     for (int d = 0; d < f->rank; d++) {
         if (d && size_varies(plan, f->shape[d]))
@@ -54,24 +71,28 @@ static int64_t stride_in_row(const struct footprint *f, const struct touch *touc
     return touch->is_result ? 0 : touch->operand.stride[f->kept_rank];
 }
 
-/* Whether it has the rows one after another, or else one element for each. */
-static bool is_in_row_order(const struct candidate *c, const struct footprint *f, const struct touch *touch)
+/* Whether two touches of a slot, of which one writes, always meet in one thread. */
+static bool may_meet(const struct footprint *f, const struct touch *earlier, const struct footprint *g,
+                     const struct touch *later)
 {
-    int64_t along = stride_in_row(f, touch), stride = along ? c->length : 1;
-    for (int d = f->kept_rank - 1; d >= 0; stride *= f->shape[d--])
-        if (f->shape[d] > 1 && touch->operand.stride[d] != stride)
-            return false;
-    return along == 0 || along == 1;
+    struct row_loops first = row_loops_of(f->kept_rank, f->shape, &earlier->operand),
+                     second = row_loops_of(g->kept_rank, g->shape, &later->operand);
+    return earlier->operand.offset == later->operand.offset &&
+           earlier->operand.dtype == later->operand.dtype && memcmp(&first, &second, sizeof first) == 0 &&
+           stride_in_row(f, earlier) == stride_in_row(g, later) &&
+           (!later->writes || (!earlier->writes && stride_in_row(g, later)));
 }
 
-/* Whether two touches of a slot, of which one writes, always meet in one thread. */
-static bool may_meet(const struct candidate *c, const struct footprint *f, const struct touch *earlier,
-                     const struct footprint *g, const struct touch *later)
+/* Whether neighbouring threads reach neighbouring elements: of one row, or else of neighbouring rows. */
+static bool is_reached_well(const struct footprint *f, const struct touch *touch)
 {
-    return earlier->operand.offset == later->operand.offset &&
-           earlier->operand.dtype == later->operand.dtype && is_in_row_order(c, f, earlier) &&
-           is_in_row_order(c, g, later) && stride_in_row(f, earlier) == stride_in_row(g, later) &&
-           (!later->writes || (!earlier->writes && stride_in_row(g, later)));
+    enum { SECTOR = 8, TINY_ROW = 4 };
+    struct row_loops loops = row_loops_of(f->kept_rank, f->shape, &touch->operand);
+    int64_t last = loops.rank - 1;
+    if (llabs(stride_in_row(f, touch)) <= 1 || !loops.rank || (loops.rank == 1 && !loops.stride[0]))
+        return true;
+    return row_length(f) <= LONGEST_STRIDED_ROW && llabs(loops.stride[last]) <= 2 &&
+           (loops.size[last] >= SECTOR || row_length(f) <= TINY_ROW);
 }
 
 /* Checks the candidate's next step against those before it. `is_linked`: it shares an array with one. */
@@ -80,10 +101,7 @@ static bool can_follow(const struct candidate *c, const struct footprint *f, boo
     for (const struct touch *touch = f->touches; touch < f->touches + f->n_touches; touch++) {
         if (touch->operand.slot == NO_SLOT)
             continue;
-        bool moves = false;
-        for (int d = 0; d < f->kept_rank; d++)
-            moves |= touch->operand.stride[d] != 0;
-        if (touch->is_irregular || (moves && llabs(stride_in_row(f, touch)) > 1))
+        if (touch->is_irregular || !is_reached_well(f, touch))
             return false;
         for (const struct footprint *before = c->steps; before <= f; before++) {
             const struct touch *end = before == f ? touch : before->touches + before->n_touches;
@@ -91,7 +109,7 @@ static bool can_follow(const struct candidate *c, const struct footprint *f, boo
                 if (other->operand.slot != touch->operand.slot)
                     continue;
                 *is_linked |= before < f;
-                if ((other->writes || touch->writes) && !may_meet(c, before, other, f, touch))
+                if ((other->writes || touch->writes) && !may_meet(before, other, f, touch))
                     return false;
             }
         }
@@ -103,9 +121,13 @@ static bool take(const struct plan *plan, const struct step *step, struct candid
 {
     const struct map_step *map = &step->map;
     struct footprint *f = &c->steps[c->n_steps];
-    if ((step->kind != STEP_MAP && step->kind != STEP_REDUCE) || !footprint_of(plan, step, f) ||
-        !arrange_in_rows(plan, c, f))
+    if (step->kind != STEP_MAP && step->kind != STEP_REDUCE)
         return false;
+    int along = map->rank - 1;
+    while (
+        !(footprint_of(plan, step, f) && arrange_in_rows(plan, c, along, f) && can_follow(c, f, is_linked)))
+        if (--along < 0)
+            return false;
     for (const struct instruction *in = map->code; in < map->code + map->n_instructions; in++) {
         if (in->op == OP_REQUIRE)
             return false;
@@ -113,8 +135,7 @@ static bool take(const struct plan *plan, const struct step *step, struct candid
     }
     c->n_operands += map->n_operands + map->n_reductions;
     c->n_instructions += map->n_instructions;
-    return c->n_operands <= CHAIN_WORDS && c->n_instructions <= MOST_INSTRUCTIONS && c->calls <= MOST_CALLS &&
-           can_follow(c, f, is_linked);
+    return c->n_operands <= CHAIN_WORDS && c->n_instructions <= MOST_INSTRUCTIONS && c->calls <= MOST_CALLS;
 }
 
 /* Whether a step is small, and shares no array with the candidate's: as one that stages a bias. */
@@ -134,7 +155,8 @@ static bool is_stranger(const struct plan *plan, const struct step *step, const 
     return true;
 }
 
-/* A chain starts with a reduction, and ends with a step that goes over the rows again. */
+/* A chain starts with a reduction, and ends with a step that goes over the rows again, unless they are short.
+ */
 static int count_steps(const struct emitter *em, int first, int end, struct candidate *c)
 {
     const struct plan *plan = em->plan;
@@ -158,7 +180,7 @@ static int count_steps(const struct emitter *em, int first, int end, struct cand
         }
         if (!take(plan, &plan->steps[step], c, &is_linked))
             break;
-        if (row_length(&c->steps[c->n_steps++]) > 1 && is_linked) {
+        if ((row_length(&c->steps[c->n_steps++]) > 1 || c->length <= SHORT_ROW) && is_linked) {
             count = c->n_steps;
             c->n_strangers = n_strangers;
         }
