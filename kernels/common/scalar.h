@@ -74,6 +74,17 @@ RARE_FN f64 distant_remainder(f64 a, f64 b)
     return ldexp((f64)rest, low - 53);
 }
 
+/* exp2, for results that are not subnormal. On a GPU those would take three more instructions. */
+SCALAR_FN f32 normal_power_of_two(f32 exponent)
+{
+#ifdef __CUDACC__
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+    return exponent;
+#else
+    return exp2(exponent);
+#endif
+}
+
 #define DEFINE_FLOAT_HELPERS(T)                                                                              \
     SCALAR_FN T truncated_remainder_##T(T a, T b)                                                            \
     {                                                                                                        \
@@ -105,15 +116,16 @@ RARE_FN f64 distant_remainder(f64 a, f64 b)
         T x = fabs(a), y = fabs(b);                                                                          \
         return y <= x * (T)1e-9 ? x : x <= y * (T)1e-9 ? y : hypot(x, y);                                    \
     }                                                                                                        \
-    /* A third of erfc's instructions. The polynomial is a minimax fit to log2 of the normal tail, which it  \
-     * gives to within 4e-6 * (1 + z * z) of itself. From 14.5 on, that is 0 in a float32. */                \
+    /* A third of erfc's instructions. The polynomial is a minimax fit to log2 of the normal tail's root.    \
+     * The tail comes to within 4e-6 * (1 + z * z) of itself, and from 14.5 on it is 0 in a float32. */      \
     SCALAR_FN T rough_gelu_##T(T a)                                                                          \
     {                                                                                                        \
-        T z = fmin(fabs(a), (T)14.5), p = (T)-1.42235024e-9;                                                 \
-        p = fma(fma(fma(p, z, (T)1.14790694e-7), z, (T)-3.98820475e-6), z, (T)7.89576006e-5);                \
-        p = fma(fma(fma(p, z, (T)-9.98233445e-4), z, (T)8.62745196e-3), z, (T)-5.40157035e-2);               \
-        T tail = exp2(fma(fma(fma(p, z, (T)-0.458523124), z, (T)-1.15120578), z, (T)-1));                    \
-        return a * (a > 0 ? 1 - tail : tail);                                                                \
+        T z = fmin(fabs(a), (T)14.5), p = (T)-7.1117512e-10;                                                 \
+        p = fma(fma(fma(p, z, (T)5.7395347e-8), z, (T)-1.994102375e-6), z, (T)3.94788003e-5);                \
+        p = fma(fma(fma(p, z, (T)-4.991167225e-4), z, (T)4.31372598e-3), z, (T)-2.700785175e-2);             \
+        p = fma(fma(fma(p, z, (T)-0.229261562), z, (T)-0.57560289), z, (T)-0.5);                             \
+        T root = normal_power_of_two((f32)p);                                                                \
+        return a * (a > 0 ? fma(-root, root, (T)1) : root * root);                                           \
     }                                                                                                        \
     /* NaN and values out of range give the lowest integer, as NumPy does on x86-64. */                      \
     SCALAR_FN i32 i32_from_##T(T a)                                                                          \
@@ -194,8 +206,19 @@ SCALAR_FN f32 f32_from_bf16(u16 half)
 
 SCALAR_FN u16 bf16_from_f32(f32 value)
 {
+#if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 800
+    u16 half;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return half;
+#else
     u32 bits = bits_of_f32(value);
-    return (u16)(value != value ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+#ifdef __CUDACC__
+    u32 nan = 0x7FFF; /* as the instruction gives, since one card may run the code of both */
+#else
+    u32 nan = bits >> 16 | 0x40;
+#endif
+    return (u16)(value != value ? nan : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+#endif
 }
 
 SCALAR_FN f32 f32_from_f16(u16 half)

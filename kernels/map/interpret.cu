@@ -140,7 +140,9 @@ struct AnyReducer {
 };
 
 struct AnyRecipe {
-    static constexpr int RANK_LIMIT = HM_MAX_RANK, DEPTH_LIMIT = MAX_DEPTH;
+    using Index = u64;
+    using Offset = i64;
+    static constexpr int RANK_LIMIT = HM_MAX_RANK, DEPTH_LIMIT = MAX_DEPTH, IS_GENERATED = false;
     int rank, kept_rank, columns, width, depth, n_views, n_scalars, n_reductions;
 
     DEVICE int moves(int) const

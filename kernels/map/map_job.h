@@ -1,7 +1,9 @@
 /* One job's part of a kernel's arguments: where points are, and how to reach memory there.
  *
  * `Recipe` has the fields of a struct map_recipe that are used here. In a generated kernel they are
- * constants, so these loops unroll and the known strides fold away; the interpreter reads them as it runs. */
+ * constants, so these loops unroll and the known strides fold away; the interpreter reads them as it runs.
+ * Its `Index` is unsigned, so that the places of absent points may wrap, and its `Offset` is the same,
+ * signed. */
 #ifndef KERNELS_MAP_MAP_JOB_H
 #define KERNELS_MAP_MAP_JOB_H
 
@@ -12,10 +14,52 @@ template <class S, int WIDTH> struct alignas(sizeof(S) * WIDTH) Pack {
     S at[WIDTH];
 };
 
+/* A pack that was loaded. Small elements that one access can bring stay side by side in their registers. */
+template <class S, int WIDTH, bool IS_CONTIGUOUS,
+          bool = IS_CONTIGUOUS && sizeof(S) < 4 && sizeof(S) * WIDTH >= 4>
+struct Loaded : Pack<S, WIDTH> {
+    DEVICE S operator[](int j) const
+    {
+        return this->at[j];
+    }
+    DEVICE void set(int j, S element)
+    {
+        this->at[j] = element;
+    }
+};
+
+template <class S, int WIDTH> struct Loaded<S, WIDTH, true, true> : Pack<u32, sizeof(S) * WIDTH / 4> {
+    DEVICE S operator[](int j) const
+    {
+        u32 word = this->at[j * sizeof(S) / 4];
+        asm("" : "+r"(word)); /* or the compiler takes it apart at once, and so waits for each load in turn */
+        return bits_as<S>(word >> j * sizeof(S) % 4 * 8);
+    }
+    /* In order, from 0 on. */
+    DEVICE void set(int j, S element)
+    {
+        u32 &word = this->at[j * sizeof(S) / 4], shift = j * sizeof(S) % 4 * 8;
+        word = (shift ? word : 0) | bits_as<u32>(element) << shift;
+    }
+};
+
+DEVICE u32 high_product(u32 a, u32 b)
+{
+    return __umulhi(a, b);
+}
+
+DEVICE u64 high_product(u64 a, u64 b)
+{
+    return __umul64hi(a, b);
+}
+
 template <class Recipe> struct Job : Recipe {
+    using Index = typename Recipe::Index;
+    using Offset = typename Recipe::Offset;
+
     /* A pack: its first point, and how many of its points exist. */
     struct Place {
-        i64 at[Recipe::RANK_LIMIT];
+        Index at[Recipe::RANK_LIMIT];
         int count;
     };
 
@@ -47,42 +91,47 @@ template <class Recipe> struct Job : Recipe {
         return this->columns ? this->width : 1;
     }
 
+    DEVICE Index spacing() const
+    {
+        return header.spacing;
+    }
+
     /* Sets the coordinates first to end - 1 to those of an item of their group. */
-    DEVICE void locate(Place &place, i64 item, int first, int end) const
+    DEVICE void locate(Place &place, Index item, int first, int end) const
     {
         UNROLL
         for (int d = end - 1; d >= first; d--) {
             const i64 *dimension = geometry + d * DIMENSION_WORDS;
-            i64 outer = 0;
+            Index outer = 0;
             if (d > first)
-                outer =
-                    (__umul64hi(item, dimension[DIMENSION_MAGIC]) + item) >> (int)dimension[DIMENSION_SHIFT];
-            place.at[d] = item - outer * dimension[DIMENSION_EXTENT];
+                outer = (high_product(item, (Index)dimension[DIMENSION_MAGIC]) + item) >>
+                        (int)dimension[DIMENSION_SHIFT];
+            place.at[d] = item - outer * (Index)dimension[DIMENSION_EXTENT];
             item = outer;
             if (d == packed_dimension()) {
-                place.at[d] *= this->width;
-                i64 left = header.length - place.at[d];
-                place.count = left < this->width ? (int)left : this->width;
+                place.at[d] += (place.at[d] & -spacing()) * (this->width - 1);
+                Index left = ((Index)header.length + spacing() - 1 - place.at[d]) >> header.spacing_bits;
+                place.count = left < (Index)this->width ? (int)left : this->width;
             }
         }
     }
 
-    DEVICE i64 stride(int row, int d) const
+    DEVICE Index stride(int row, int d) const
     {
         if (!(this->moves(row) >> d & 1))
             return 0;
         if (d == packed_dimension() && this->is_contiguous(row))
             return 1;
-        return geometry[(DIMENSION_WORDS + row) * this->rank + d];
+        return (Index)geometry[(DIMENSION_WORDS + row) * this->rank + d];
     }
     /* Of a pack's point j, counting the first `rank` dimensions. */
-    DEVICE i64 offset(int row, const Place &place, int j, int rank) const
+    DEVICE Offset offset(int row, const Place &place, int j, int rank) const
     {
-        i64 sum = 0;
+        Index sum = 0;
         UNROLL
         for (int d = 0; d < rank; d++)
             sum += place.at[d] * stride(row, d);
-        return sum + j * stride(row, packed_dimension());
+        return (Offset)(sum + j * (spacing() * stride(row, packed_dimension())));
     }
 
     /* Read as a pointer, which the compiler then knows to be global. __cvta_global_to_generic hangs
@@ -104,23 +153,21 @@ template <class Recipe> struct Job : Recipe {
         *address<unsigned>(fault_word()) = fault;
     }
 
-    /* WHOLE promises an aligned pack with all of its points, or none. */
-    template <bool WHOLE, class S, int WIDTH>
-    DEVICE void fetch(int view, const Place &place, Pack<S, WIDTH> &pack) const
+    /* WHOLE promises an aligned pack with all of its points. Otherwise the last point stands in for absent
+     * ones, since a load with a condition takes twice the instructions. */
+    template <bool WHOLE, class S, int WIDTH, bool IS_CONTIGUOUS>
+    DEVICE void fetch(int view, const Place &place, Loaded<S, WIDTH, IS_CONTIGUOUS> &loaded) const
     {
-        pack = {};
-        if (WHOLE && this->is_contiguous(view)) {
-            if (place.count)
-                pack = *(const Pack<S, WIDTH> *)element<S>(view, place, 0);
-            return;
+        if constexpr (WHOLE && IS_CONTIGUOUS) {
+            loaded = *(const Loaded<S, WIDTH, true> *)element<S>(view, place, 0);
+        } else {
+            bool repeats = !(this->moves(view) >> packed_dimension() & 1);
+            UNROLL
+            for (int j = 0; j < WIDTH; j++) {
+                int last = place.count - 1, point = WHOLE || !j || j < last ? j : last;
+                loaded.set(j, j && repeats ? loaded[0] : *element<S>(view, place, point));
+            }
         }
-        bool repeats = !(this->moves(view) >> packed_dimension() & 1);
-        UNROLL
-        for (int j = 0; j < WIDTH; j++)
-            if (j && repeats)
-                pack.at[j] = pack.at[0];
-            else if (place.count > (WHOLE ? 0 : j))
-                pack.at[j] = *element<S>(view, place, j);
     }
 
     template <class S, class T, int WIDTH>

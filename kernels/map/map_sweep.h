@@ -23,8 +23,10 @@ template <class Reducer, int VALUES, int TOTALS> struct Fold {
 template <class Body, class Value> struct Group {
     const Body &body;
     const typename Body::Place *places;
+    const bool *exists; /* for each pack */
     const Value *values;
     int column;
+    bool is_full; /* all are known to be valid, which spares a generated kernel their tests */
 
     DEVICE int size() const
     {
@@ -40,13 +42,13 @@ template <class Body, class Value> struct Group {
     }
     DEVICE bool valid(int i) const
     {
-        return places[pack(i)].count > (body.columns ? 0 : point(i));
+        return is_full || (exists[pack(i)] & (body.columns || !point(i) || point(i) < places[pack(i)].count));
     }
     DEVICE Value value(int i) const
     {
         return values[pack(i) * body.width + point(i)];
     }
-    DEVICE i64 position(int i) const
+    DEVICE auto position(int i) const
     {
         return body.offset(body.position_row(), places[pack(i)], point(i), body.rank);
     }
@@ -80,27 +82,29 @@ template <class Body, class Visit> DEVICE void each_total(Body &body, Visit visi
 }
 
 /* Runs the code on the items first, first + step, ..., as many as the body's depth. */
-template <class Body>
-DEVICE void run_pass(Body &body, const typename Body::Place &origin, i64 first, i64 step)
+template <class Body, class Index>
+DEVICE void run_pass(Body &body, const typename Body::Place &origin, Index first, Index step)
 {
     typename Body::Place places[Body::DEPTH_LIMIT];
     typename Body::Inputs inputs[Body::DEPTH_LIMIT];
-    bool whole = body.header.loads_aligned;
+    bool exists[Body::DEPTH_LIMIT], are_whole = true, all_exist = true;
     UNROLL
     for (int u = 0; u < body.depth; u++) {
-        i64 item = first + u * step;
-        bool exists = u == 0 || item < body.header.swept;
+        exists[u] = u == 0 || first + u * step < (Index)body.header.swept;
         places[u] = origin;
-        body.locate(places[u], item, body.kept_rank, body.rank);
-        whole &= !exists | (places[u].count == body.width);
-        places[u].count = exists ? places[u].count : 0;
+        body.locate(places[u], exists[u] ? first + u * step : first, body.kept_rank, body.rank);
+        are_whole &= places[u].count == body.width;
+        all_exist &= exists[u];
     }
 
     /* One branch for all loads, so that all are in flight before the first is needed. */
-    if (whole) {
+    if (are_whole & body.header.loads_aligned) {
         UNROLL
-        for (int u = 0; u < body.depth; u++)
-            body.template load<true>(places[u], inputs[u]);
+        for (int u = 0; u < body.depth; u++) {
+            inputs[u] = {};
+            if (exists[u])
+                body.template load<true>(places[u], inputs[u]);
+        }
     } else {
         UNROLL
         for (int u = 0; u < body.depth; u++)
@@ -114,12 +118,16 @@ DEVICE void run_pass(Body &body, const typename Body::Place &origin, i64 first, 
     });
     UNROLL
     for (int u = 0; u < body.depth; u++)
-        if (u == 0 || places[u].count)
+        if (exists[u])
             body.compute(places[u], inputs[u], u);
 
     each_total(body, [&](auto &fold, int, int column) {
-        Group<Body, decltype(+fold.values[0])> group = {body, places, fold.values, column};
-        fold.totals[column] = fold.reducer.merge(fold.totals[column], fold.reducer.summarize(group));
+        Group<Body, decltype(+fold.values[0])> group = {body, places, exists, fold.values, column, false};
+        auto full = group;
+        full.is_full = true;
+        bool is_full = Body::IS_GENERATED && !body.columns && (are_whole & all_exist);
+        fold.totals[column] = fold.reducer.merge(
+            fold.totals[column], is_full ? fold.reducer.summarize(full) : fold.reducer.summarize(group));
     });
 }
 
@@ -236,18 +244,20 @@ DEVICE void finish(Body &body, const ThreadRole &role, const typename Body::Plac
 
 template <class Body> DEVICE void sweep(Body &body)
 {
-    ThreadRole role(body.columns, body.header.lane_bits);
-    i64 kept = body.header.first_kept + (i64)blockIdx.x * role.kept_in_block + role.kept;
+    using Index = typename Body::Index;
+    bool is_plain = !body.kept_rank && !body.n_reductions; /* so that a generated kernel knows its lanes */
+    ThreadRole role(body.columns, is_plain ? MAP_THREAD_BITS : body.header.lane_bits);
+    Index kept = (Index)body.header.first_kept + (Index)blockIdx.x * role.kept_in_block + role.kept;
     typename Body::Place origin = {{}, 1};
     body.locate(origin, kept, 0, body.kept_rank);
     reset_totals(body);
 
     await_earlier_kernel();
-    if (kept < body.header.kept) {
-        i64 step = gridDim.y * role.lanes;
+    if (is_plain || kept < (Index)body.header.kept) {
+        Index step = gridDim.y * role.lanes;
         ROLLED
-        for (i64 item = body.header.first_swept + blockIdx.y * role.lanes + role.lane;
-             item < body.header.swept; item += step * body.depth)
+        for (Index item = (Index)body.header.first_swept + blockIdx.y * role.lanes + role.lane;
+             item < (Index)body.header.swept; item += step * body.depth)
             run_pass(body, origin, item, step);
     } else {
         origin.count = 0;

@@ -88,13 +88,20 @@ template <class T, bool LARGEST> struct ArgExtreme {
     {
         return {worst<T, LARGEST>(), worst<i64, false>()};
     }
-    DEVICE State of(T value, i64 position) const
-    {
-        return {value, position};
-    }
+    /* Finding the value first, and then where it is, takes half the instructions of merging states. */
     template <class Group> DEVICE State summarize(const Group &group) const
     {
-        return merge_in_order(*this, group);
+        T best = merge_in_order(Extreme<T, LARGEST>(), group);
+        const auto none = worst<decltype(group.position(0)), false>();
+        auto first = none;
+        UNROLL
+        for (int i = 0; i < group.size(); i++) {
+            T value = group.value(i);
+            auto position = group.position(i);
+            position = group.valid(i) & ((value == best) | (value != value)) ? position : none;
+            first = position < first ? position : first;
+        }
+        return {best, first};
     }
     DEVICE State merge(State a, State b) const
     {

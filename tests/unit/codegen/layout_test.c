@@ -6,8 +6,9 @@ enum { MULTIPROCESSORS = 132, COUNTERS = 16384 };
 
 static const int64_t shapes[][2] = {{3, 1000},    {3, 1001},    {1000000, 3}, {128, 10},
                                     {4096, 4096}, {2, 1 << 26}, {7, 3 * GIB}, {3 * GIB, 2}};
+enum { N_NARROW_SHAPES = 6 };
 
-TEST_EACH(sizes_offsets_and_slots_are_no_part_of_a_key, COUNT_OF(shapes))
+TEST_EACH(sizes_offsets_and_slots_are_no_part_of_a_key, N_NARROW_SHAPES)
 {
     struct sketch first, other;
     sketch_unary(&first, OP_exp, 5, 8);
@@ -20,6 +21,27 @@ TEST_EACH(sizes_offsets_and_slots_are_no_part_of_a_key, COUNT_OF(shapes))
     sketch_reduce(&first, REDUCE_MAX, HM_FLOAT32);
     sketch_reduce(&other, REDUCE_MAX, HM_FLOAT32);
     ck_assert(same_key(&first.map, &other.map));
+}
+
+static bool is_narrow(const struct sketch *sketch)
+{
+    struct map_recipe *recipe = recipe_of(&sketch->map);
+    bool narrow = recipe->is_narrow;
+    free(recipe);
+    return narrow;
+}
+
+TEST(a_kernel_counts_in_32_bits_only_where_points_and_offsets_fit)
+{
+    struct sketch sketch;
+    sketch_unary(&sketch, OP_exp, 1 << 15, (1 << 16) - 2);
+    ck_assert(is_narrow(&sketch));
+    ck_assert(!map_is_narrow(&sketch.map, 1 << 16));
+    sketch.operands[0].stride[1] = -(1 << 16);
+    ck_assert(!is_narrow(&sketch));
+    sketch_unary(&sketch, OP_exp, 1 << 15, 1 << 16);
+    sketch.operands[0].stride[0] = sketch.operands[1].stride[0] = 0;
+    ck_assert(!is_narrow(&sketch));
 }
 
 TEST_EACH(code_dtypes_and_stride_classes_are, 5)
@@ -83,6 +105,21 @@ TEST(with_a_length_of_zero_only_identities_are_written)
     sketch.map.kept_rank = 0;
     struct map_grid grid = grid_of(&sketch, 0, &depth);
     ck_assert_int_eq(grid.kept_blocks * grid.splits, 1);
+}
+
+TEST(packs_are_interleaved_where_one_access_cannot_reach_them)
+{
+    struct sketch sketch;
+    int depth;
+    sketch_unary(&sketch, OP_exp, 100, 4096);
+    ck_assert_int_eq(grid_of(&sketch, 100, &depth).spacing_bits, 0);
+    sketch.operands[1].offset = 1;
+    ck_assert_int_eq(grid_of(&sketch, 100, &depth).spacing_bits, 5);
+    sketch.operands[1].offset = 0;
+    sketch.operands[1].stride[1] = 2;
+    ck_assert_int_eq(grid_of(&sketch, 100, &depth).spacing_bits, 5);
+    sketch_unary(&sketch, OP_exp, 100, 15);
+    ck_assert_int_eq(grid_of(&sketch, 100, &depth).spacing_bits, 2);
 }
 
 TEST(a_transposed_operand_is_read_in_tiles)

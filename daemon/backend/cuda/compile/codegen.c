@@ -12,18 +12,22 @@ struct generator {
     struct blob *out;
     const struct map_recipe *recipe;
     int writer[MAX_REGISTERS]; /* the instruction that last wrote each */
+    int uncast[MAX_REGISTERS]; /* if that is a cast, the one that gave its argument */
 };
 
 static void write_recipe(struct blob *out, const struct map_recipe *recipe)
 {
+    int bits = recipe->is_narrow ? 32 : 64;
     blob_printf(out,
                 "struct Recipe {\n"
+                "  using Index = u%d;\n"
+                "  using Offset = i%d;\n"
                 "  enum : int { rank = %d, kept_rank = %d, columns = %d, width = %d, depth = %d,\n"
                 "    n_views = %d, n_scalars = %d, n_reductions = %d,\n"
-                "    RANK_LIMIT = rank, DEPTH_LIMIT = depth };\n"
+                "    RANK_LIMIT = rank, DEPTH_LIMIT = depth, IS_GENERATED = true };\n"
                 "  DEVICE bool is_contiguous(int row) const { return %d >> row & 1; }\n"
                 "  DEVICE int moves(int row) const { return ",
-                recipe->rank, recipe->kept_rank, recipe->columns, recipe->width, recipe->depth,
+                bits, bits, recipe->rank, recipe->kept_rank, recipe->columns, recipe->width, recipe->depth,
                 recipe->n_views, recipe->n_scalars, recipe->n_reductions, recipe->contiguous);
     for (int view = 0; view < recipe->n_views; view++)
         blob_printf(out, "row == %d ? %d : ", view, recipe->moves[view]);
@@ -35,7 +39,8 @@ static void write_loads(struct blob *out, const struct map_recipe *recipe)
     blob_puts(out, "  struct Inputs {\n");
     for (int view = 0; view < recipe->n_views; view++)
         if (recipe->loaded >> view & 1)
-            blob_printf(out, "    Pack<%s, width> view%d;\n", spell_type(recipe->dtype[view]), view);
+            blob_printf(out, "    Loaded<%s, width, %d> view%d;\n", spell_type(recipe->dtype[view]),
+                        recipe->contiguous >> view & 1, view);
     blob_puts(out,
               "  };\n  template <bool WHOLE> DEVICE void load(const Place &place, Inputs &inputs) const {\n");
     for (int view = 0; view < recipe->n_views; view++)
@@ -68,6 +73,9 @@ static bool write_effect(const struct generator *g, struct instruction in)
     int a = g->writer[in.a], b = g->writer[in.b], c = g->writer[in.c];
     switch (in.op) {
     case OP_STORE:
+        /* The store itself converts. */
+        if (g->recipe->code[a].op == OP_CAST && g->recipe->code[a].arg == g->recipe->dtype[in.arg])
+            a = g->uncast[in.a];
         blob_printf(g->out, "    store<%s>(%d, place, v%d);\n", spell_type(g->recipe->dtype[in.arg]), in.arg,
                     a);
         return true;
@@ -96,7 +104,7 @@ static void write_value(const struct generator *g, struct instruction in)
         else if (g->recipe->dtype[in.arg] == HM_NO_DTYPE)
             blob_printf(g->out, "index(%d, place, j)", in.arg);
         else
-            blob_printf(g->out, "widen(inputs.view%d.at[j])", in.arg);
+            blob_printf(g->out, "widen(inputs.view%d[j])", in.arg);
         break;
     case OP_GATHER:
         blob_puts(g->out, "gather(");
@@ -122,6 +130,7 @@ static void write_compute(struct blob *out, const struct map_recipe *recipe)
         blob_printf(out, "    VALUES(v%d, ", i);
         write_value(&g, recipe->code[i]);
         blob_puts(out, ");\n");
+        g.uncast[recipe->code[i].dst] = g.writer[recipe->code[i].a];
         g.writer[recipe->code[i].dst] = i;
     }
     for (int r = 0; r < recipe->n_reductions; r++)

@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "plan/op_cost.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -10,6 +11,7 @@ enum {
     MAX_PASS_COST = 800,  /* in machine instructions, roughly: bounds registers and the time to compile */
     MAX_PASSES = 64,      /* for each thread of a REDUCE, which bounds the rounding error of its sums */
     MAX_SPLITS = 65535,   /* a grid's height */
+    LARGE_STEP = 1 << 20, /* in points: worth a kernel of its own for a very short dimension */
     FEWEST_KEPT = 2048    /* in a window: enough for whole cache lines, and to keep the splits few */
 };
 
@@ -76,11 +78,21 @@ static int closest_dimension(const struct map_step *map, const struct operand *o
     return closest;
 }
 
+static double points_of(const struct map_step *map)
+{
+    double points = 1;
+    for (int d = 0; d < map->rank; d++)
+        points *= (double)map->shape[d];
+    return points;
+}
+
 /* Packs go where most of the bytes are neighbours. A broadcast operand comes from cache, so it counts little.
  */
 static int choose_packed_dimension(const struct map_step *map, const struct map_layout *layout)
 {
+    enum { LONG_DIMENSION = 16 };
     int64_t votes[HM_MAX_RANK] = {0};
+    bool is_large = points_of(map) >= LARGE_STEP;
     for (int view = 0; view < layout->recipe->n_views; view++) {
         const struct operand *operand = layout->operands[view];
         int closest = closest_dimension(map, operand);
@@ -88,7 +100,8 @@ static int choose_packed_dimension(const struct map_step *map, const struct map_
             continue;
         int64_t weight = (int64_t)dtype_size(operand->dtype) + (layout->recipe->stored >> view & 1);
         for (int d = 0; d < map->rank; d++)
-            weight *= operand->stride[d] ? 16 : 1;
+            if (operand->stride[d])
+                weight *= is_large ? min64(map->shape[d], LONG_DIMENSION) : LONG_DIMENSION;
         votes[closest] += weight;
     }
     int packed = 0;
@@ -143,27 +156,86 @@ static int instruction_cost(const struct instruction *instruction)
     return op_cost(instruction->op, instruction->type).calls ? 6 * (int)dtype_size(instruction->type) : 1;
 }
 
-static void choose_width_and_depth(struct map_recipe *recipe)
+/* As many points as one access of the widest dtype moves. */
+static int choose_width(const struct map_step *map, const struct map_layout *layout, int point_cost)
 {
-    int point_bytes = 0, point_cost = 0;
-    recipe->width = recipe->columns && 4 * recipe->n_reductions > MAX_TOTALS ? 2 : 4;
+    enum { ACCESS_BYTES = 16, WIDEST = 8, USUAL = 4, NARROWEST = 2 };
+    const struct map_recipe *recipe = layout->recipe;
+    int width = WIDEST, packed = recipe_packed_dimension(recipe);
+    if (recipe->columns || !(recipe->loaded & recipe->contiguous) ||
+        WIDEST * point_cost > MAX_PASS_COST / 2 || WIDEST * recipe->n_reductions > MAX_FOLDED_VALUES)
+        width = recipe->columns && USUAL * recipe->n_reductions > MAX_TOTALS ? NARROWEST : USUAL;
     for (int view = 0; view < recipe->n_views; view++) {
-        int size = (int)dtype_size(recipe->dtype[view]);
-        if (size == 8 && is_streamed(recipe, view) && recipe->contiguous >> view & 1)
-            recipe->width = 2;
-        if (recipe->loaded >> view & 1 && recipe->moves[view] == (1 << recipe->rank) - 1)
-            point_bytes += size;
+        if (recipe->dtype[view] == HM_NO_DTYPE ||
+            (is_streamed(recipe, view) && !(recipe->moves[view] >> packed & 1)))
+            continue;
+        bool is_whole = is_streamed(recipe, view) && recipe->contiguous >> view & 1;
+        width = (int)min64(width, is_whole ? ACCESS_BYTES / (int64_t)dtype_size(recipe->dtype[view]) : USUAL);
     }
+    while (points_of(map) >= LARGE_STEP && width > NARROWEST &&
+           width >= 2 * map->shape[layout->dimension[packed]])
+        width /= 2;
+    return width;
+}
+
+static void choose_width_and_depth(const struct map_step *map, struct map_layout *layout)
+{
+    struct map_recipe *recipe = layout->recipe;
+    int point_bytes = 0, point_cost = 0;
+    for (int view = 0; view < recipe->n_views; view++)
+        if (recipe->loaded >> view & 1 && recipe->moves[view] == (1 << recipe->rank) - 1)
+            point_bytes += (int)dtype_size(recipe->dtype[view]);
     for (int i = 0; i < recipe->n_instructions; i++)
         point_cost += instruction_cost(&recipe->code[i]);
+    recipe->width = choose_width(map, layout, point_cost);
 
     /* A MAP has more threads at once than a REDUCE, so each needs fewer loads in flight. */
     int deepest = recipe->n_reductions || point_bytes * recipe->width < 16 ? MAX_DEPTH : 2;
     int points = recipe->width;
     while (points < deepest * recipe->width && points * point_bytes < BYTES_IN_FLIGHT &&
-           2 * points * point_cost <= MAX_PASS_COST && 2 * points * recipe->n_reductions <= MAX_FOLDED_VALUES)
+           2 * points * point_cost <= MAX_PASS_COST &&
+           2 * points * max64(recipe->n_reductions, 1) <= MAX_FOLDED_VALUES)
         points *= 2;
     recipe->depth = points / recipe->width;
+}
+
+/* The addresses of the jobs have no say, since the order of a reduction follows from this. */
+static bool is_better_interleaved(const struct map_layout *layout)
+{
+    const struct map_recipe *recipe = layout->recipe;
+    int packed = recipe_packed_dimension(recipe);
+    bool is_tiled = recipe->kept_rank && !recipe->n_reductions, is_better = false;
+    for (int view = 0; view < recipe->n_views; view++) {
+        const struct operand *operand = layout->operands[view];
+        if (recipe->dtype[view] == HM_NO_DTYPE)
+            continue;
+        if (!is_streamed(recipe, view))
+            return true;
+        if (!(recipe->contiguous >> view & 1)) {
+            is_better |= recipe->moves[view] >> packed & 1 && !(is_tiled && recipe->loaded >> view & 1);
+            continue;
+        }
+        int64_t starts = operand->offset;
+        for (int d = 0; d < recipe->rank; d++)
+            starts |= d == packed ? 0 : operand->stride[layout->dimension[d]];
+        is_better |= starts % recipe->width != 0;
+    }
+    return is_better;
+}
+
+bool map_is_narrow(const struct map_step *map, int64_t length)
+{
+    double largest = (double)length;
+    for (int d = 1; d < map->rank; d++)
+        largest *= (double)max64(map->shape[d], 1);
+    for (const struct operand *operand = map->operands; operand < map->operands + map->n_operands;
+         operand++) {
+        double reach = 0;
+        for (int d = 0; d < map->rank; d++)
+            reach += fabs((double)operand->stride[d]) * (double)(d ? map->shape[d] : length);
+        largest = fmax(largest, reach);
+    }
+    return largest <= INT32_MAX;
 }
 
 /* IEEE 754 fixes the rounding of all else. */
@@ -191,7 +263,9 @@ hm_status map_layout_build(const struct map_step *map, bool deterministic, struc
     recipe->must_match = deterministic && calls_math_library(map);
     number_operands(map, layout);
     order_dimensions(map, layout);
-    choose_width_and_depth(recipe);
+    choose_width_and_depth(map, layout);
+    recipe->is_narrow = map_is_narrow(map, max64(map->shape[0], 1));
+    layout->interleaves = is_better_interleaved(layout);
     return HM_OK;
 }
 
@@ -226,17 +300,20 @@ static int choose_lane_bits(const struct map_recipe *recipe, const struct map_gr
 {
     bool is_small = grid->kept * grid->swept <= wave * MAP_THREADS / 4;
     int bits = bits_for(is_small ? grid->swept : divide_up(grid->swept, recipe->depth), MAP_THREAD_BITS);
+    int fewest = 5;
     if (recipe->columns) {
         /* Neighbours read at least a cache line of each row. Reading more leaves the last block more to
          * merge. */
         bits = (int)min64(bits, MAP_THREAD_BITS - bits_for(grid->kept, 3));
-        while (bits > 3 && kept_blocks(grid, bits) > wave / 8)
+        bool has_long_runs = grid->extent[recipe->kept_rank - 1] >= 8;
+        while (has_long_runs && bits > 3 && kept_blocks(grid, bits) > wave / 8)
             bits--;
+        fewest = has_long_runs ? 0 : fewest;
     } else {
         bits = (int)max64(bits, bits_for(grid->swept, 1));
     }
     /* With kept items to spare, fewer lanes mean less merging. */
-    while (bits > (recipe->columns ? 0 : 5) && kept_blocks(grid, bits - 1) >= 2 * wave)
+    while (bits > fewest && kept_blocks(grid, bits - 1) >= 2 * wave)
         bits--;
     return bits;
 }
@@ -264,6 +341,30 @@ struct window map_grid_window(const struct map_grid *grid, struct section sectio
     return window_of(section, grid->all_kept, grid->all_swept, FEWEST_KEPT);
 }
 
+static int64_t packs_in(int64_t points, int width, int spacing_bits)
+{
+    int64_t spacing = 1 << spacing_bits, run = width * spacing;
+    return points / run * spacing + min64(points % run, spacing);
+}
+
+/* Up to a warp's worth, unless that leaves many packs at a row's end nearly empty. */
+static int choose_spacing_bits(const struct map_layout *layout, const int64_t *shape)
+{
+    enum { WARP_BITS = 5, TILE_BITS = 3, FEW_ROWS = 8 };
+    const struct map_recipe *recipe = layout->recipe;
+    int64_t points = shape[layout->dimension[recipe_packed_dimension(recipe)]], rows = 1;
+    for (int d = recipe->kept_rank; d < recipe->rank; d++)
+        rows *= shape[layout->dimension[d]];
+    /* Results are written point by point, which matters if each has few terms. */
+    if (!layout->interleaves && !(recipe->columns && rows <= FEW_ROWS))
+        return 0;
+    int bits = recipe->kept_rank && !recipe->n_reductions ? TILE_BITS : WARP_BITS;
+    int64_t fewest = divide_up(points, recipe->width);
+    while (bits && packs_in(points, recipe->width, bits) > fewest + fewest / 4)
+        bits--;
+    return bits;
+}
+
 void map_grid_choose(const struct map_step *map, const struct map_layout *layout, int64_t length,
                      int64_t n_sections, int multiprocessors, int counters, struct map_grid *grid)
 {
@@ -271,9 +372,12 @@ void map_grid_choose(const struct map_step *map, const struct map_layout *layout
     *grid = (struct map_grid){.all_kept = 1, .all_swept = 1};
     for (int d = 0; d < map->rank; d++)
         grid->shape[d] = d ? map->shape[d] : length;
+    grid->spacing_bits = choose_spacing_bits(layout, grid->shape);
     for (int d = 0; d < map->rank; d++) {
         int64_t points = grid->shape[layout->dimension[d]];
-        grid->extent[d] = d == recipe_packed_dimension(recipe) ? divide_up(points, recipe->width) : points;
+        grid->extent[d] = d == recipe_packed_dimension(recipe)
+                              ? packs_in(points, recipe->width, grid->spacing_bits)
+                              : points;
         *(d < recipe->kept_rank ? &grid->all_kept : &grid->all_swept) *= grid->extent[d];
     }
     struct window largest = map_grid_window(grid, (struct section){0, n_sections});

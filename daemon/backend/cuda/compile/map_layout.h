@@ -14,6 +14,7 @@ struct map_layout {
     const struct operand *operands[MAX_JOB_WORDS]; /* behind each of a job's words but the last */
     int n_registers;
     bool reports;
+    bool interleaves; /* whole packs would be reached point by point, by threads far apart */
 };
 
 /* Depends on the step's sizes and the GPU alone, never on the batch, so that a job's bits don't either. */
@@ -22,7 +23,7 @@ struct map_grid {
     int64_t extent[HM_MAX_RANK]; /* of the kernel's dimensions, the packed one in packs */
     int64_t all_kept, all_swept; /* items */
     int64_t kept, swept;         /* items in the step's largest window, for which the rest is chosen */
-    int lane_bits;
+    int lane_bits, spacing_bits;
     int64_t kept_blocks, splits; /* no blocks where there is nothing to do */
 };
 
@@ -32,6 +33,8 @@ hm_status map_layout_build(const struct map_step *map, bool deterministic, struc
 /* `length` takes the place of the step's first extent. At most `counters` blocks can be split. */
 void map_grid_choose(const struct map_step *map, const struct map_layout *layout, int64_t length,
                      int64_t n_sections, int multiprocessors, int counters, struct map_grid *grid);
+/* Whether 32 bits hold every count and offset, with `length` as the step's first extent. */
+bool map_is_narrow(const struct map_step *map, int64_t length);
 struct window map_grid_window(const struct map_grid *grid, struct section section);
 
 static inline size_t recipe_bytes(const struct map_recipe *recipe)

@@ -93,22 +93,23 @@ static int64_t map_scratch_bytes(const struct launch *launch)
     return bytes;
 }
 
-/* Granlund and Montgomery's multiplier, which is exact for every item below 2^63. */
-static void write_dimension(int64_t extent, int64_t *words)
+/* Granlund and Montgomery's multiplier, which is exact for every item below half of 2^bits. */
+static void write_dimension(int64_t extent, int bits, int64_t *words)
 {
     uint64_t divisor = extent > 1 ? (uint64_t)extent : 1;
     int shift = divisor > 1 ? 64 - __builtin_clzll(divisor - 1) : 0;
     words[DIMENSION_EXTENT] = extent;
     words[DIMENSION_MAGIC] =
-        (int64_t)(((unsigned __int128)(((uint64_t)1 << shift) - divisor) << 64) / divisor + 1);
+        (int64_t)(((unsigned __int128)(((uint64_t)1 << shift) - divisor) << bits) / divisor + 1);
     words[DIMENSION_SHIFT] = shift;
 }
 
-static int64_t *write_geometry(const struct map_layout *layout, const struct map_grid *grid, int64_t *words)
+static int64_t *write_geometry(const struct map_layout *layout, const struct map_grid *grid, int bits,
+                               int64_t *words)
 {
     const struct map_recipe *recipe = layout->recipe;
     for (int d = 0; d < recipe->rank; d++, words += DIMENSION_WORDS)
-        write_dimension(grid->extent[d], words);
+        write_dimension(grid->extent[d], bits, words);
     for (int row = 0; row < recipe->n_views + recipe->n_reductions; row++)
         for (int d = 0; d < recipe->rank; d++)
             *words++ = row < recipe->n_views || d < recipe->kept_rank
@@ -161,12 +162,14 @@ static bool are_aligned(const struct map_layout *layout, unsigned views, const i
 }
 
 /* Gives the number of words written. */
-static int write_arguments(const struct launch *launch, const struct group *group,
+static int write_arguments(const struct launch *launch, const struct group *group, bool interpreted,
                            struct arguments *arguments)
 {
     const struct map_layout *layout = &((const struct map_state *)launch->state)->layout;
     const struct map_recipe *recipe = layout->recipe;
-    int64_t *jobs = write_geometry(layout, &group->grid, arguments->words), *end = jobs;
+    int bits = recipe->is_narrow && !interpreted ? 32 : 64;
+    bool is_packed = !group->grid.spacing_bits;
+    int64_t *jobs = write_geometry(layout, &group->grid, bits, arguments->words), *end = jobs;
     for (int job = 0; job < group->count; job++)
         end = write_job(launch, layout, group->first + job, end);
     int64_t carried = carried_bytes(recipe, &group->grid);
@@ -181,8 +184,10 @@ static int write_arguments(const struct launch *launch, const struct group *grou
         .unfinished = group->window.swept.end < group->grid.all_swept,
         .length = group->grid.shape[layout->dimension[recipe_packed_dimension(recipe)]],
         .lane_bits = group->grid.lane_bits,
-        .loads_aligned = are_aligned(layout, recipe->loaded, jobs, group->count),
-        .stores_aligned = are_aligned(layout, recipe->stored, jobs, group->count),
+        .spacing = 1u << group->grid.spacing_bits,
+        .spacing_bits = group->grid.spacing_bits,
+        .loads_aligned = is_packed && are_aligned(layout, recipe->loaded, jobs, group->count),
+        .stores_aligned = is_packed && are_aligned(layout, recipe->stored, jobs, group->count),
     };
     return (int)(end - arguments->words);
 }
@@ -224,7 +229,7 @@ static hm_status launch_group(struct launch *launch, const struct group *group, 
     const struct map_recipe *recipe = state->layout.recipe;
     const struct map_grid *grid = &group->grid;
     struct arguments arguments;
-    int words = write_arguments(launch, group, &arguments);
+    int words = write_arguments(launch, group, interpreted, &arguments);
     bool signals = launch->signal && group->first + group->count == launch->n_jobs &&
                    grid->kept_blocks * grid->splits * group->count <= MAX_SIGNALLING_BLOCKS;
     if (signals)
@@ -256,11 +261,14 @@ static hm_status map_launch(struct launch *launch, struct error *err)
         (++state->launches >= LAUNCHES_BEFORE_COMPILING || job_points(launch) >= FEW_POINTS))
         want_kernel(launch->gpu, state);
     bool interpreted = !has_kernel(launch->gpu, state);
+    launch->provisional |= interpreted && !will_never_have_kernel(state);
+    /* A late size may exceed the one that the kernel was made for. */
+    for (int job = 0; recipe->is_narrow && launch->step->length != NO_SLOT && job < launch->n_jobs; job++)
+        interpreted |= !map_is_narrow(&launch->step->map, job_length(launch, job));
     int most = recipe_batch_jobs(recipe);
     if (interpreted) {
         int room = INTERPRETER_MANY_WORDS - recipe_geometry_words(recipe) - recipe_words(recipe);
         most = (int)min64(most, room / recipe_job_words(recipe));
-        launch->provisional |= !will_never_have_kernel(state);
     }
     hm_status status = HM_OK;
     for (int first = 0; first < launch->n_jobs && status == HM_OK;) {
