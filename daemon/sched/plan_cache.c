@@ -416,6 +416,40 @@ static bool takes_open_key(struct cached_program *program, const struct plan *pl
     return program->has_open_names;
 }
 
+/* Whether a plan is for the program's present arguments, but for stored matrices that had fewer rows. */
+static bool is_outgrown(const struct cached_program *program, const struct cached_plan *cached)
+{
+    if (memcmp(cached->key, program->key, sizeof(struct plan_key)) != 0)
+        return false;
+    bool has_grown = false;
+    for (int name = 0; name < program->n_names; name++) {
+        struct argument then = arguments_in(cached->key)[name];
+        const struct form *now = &program->arguments[name].form;
+        if (then.is_stored && then.form.shape[0] >= 0 && then.form.shape[0] < now->shape[0]) {
+            then.form.shape[0] = now->shape[0];
+            then.form.nnz = now->nnz;
+            has_grown = true;
+        }
+        if (memcmp(&then, &program->arguments[name], sizeof then) != 0)
+            return false;
+    }
+    return has_grown;
+}
+
+/* Or the readers of a matrix that grows would push every other plan out. Another user may still want these,
+ * so they are only made the first to go. */
+static void demote_outgrown(struct plan_cache *cache, const struct cached_program *program)
+{
+    struct cached_plan *cached = program->plans;
+    for (int i = 0; cached && i < MAX_PLANS_COMPARED; i++, cached = cached->older) {
+        if (is_outgrown(program, cached)) {
+            DL_DELETE(cache->by_age, cached);
+            DL_PREPEND(cache->by_age, cached);
+            return;
+        }
+    }
+}
+
 hm_status plan_cache_add(struct plan_cache *cache, struct cached_program *program, struct plan *plan,
                          const struct varying_axes *axes, struct cached_plan **out, struct error *err)
 {
@@ -456,6 +490,7 @@ hm_status plan_cache_add(struct plan_cache *cache, struct cached_program *progra
     program->references++;
     cached->footprint = (int64_t)(sizeof *cached + program->key_size + slots_size) + cached->plan->footprint;
     cache->footprint += cached->footprint;
+    demote_outgrown(cache, program);
     shrink(cache, cache->limits->plan_cache);
     DL_APPEND(cache->by_age, cached);
     DL_PREPEND2(program->plans, cached, newer, older);

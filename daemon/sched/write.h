@@ -21,7 +21,8 @@ struct row_edit {
     bool is_of_own_name;
     bool appends, replaces;
 
-    struct edit_input *inputs;  /* one for each of those results */
+    struct edit_input *inputs; /* one for each of those results */
+    struct edit_copy *copy;
     struct patch *patches;      /* its rows in host memory, if the disk wants them */
     struct value target;        /* the base's buffers, or copies */
     int n_appended, n_replaced; /* how far each has got */

@@ -18,6 +18,12 @@ enum { PAUSE_FACTOR = 4, MOST_DOUBLINGS = 4, MOST_WAITS_ON_DISK = 3, MOST_FAILUR
 #define MOST_PATCH_BYTES GIB
 enum { PATCH_SHARE = 2 };
 
+struct edit_copy {
+    struct engine_task engine_task;
+    struct job *job;
+    int n_failures;
+};
+
 static struct edit_input *input_of(const struct row_edit *edit, const struct result *result)
 {
     return &edit->inputs[result - edit->first];
@@ -30,7 +36,8 @@ hm_status edit_open(struct job *job, struct write *write, const struct result *f
     struct row_edit *edit = &write->edit;
     *edit = (struct row_edit){base, first, end, .is_of_own_name = base->content == write->entry->content};
     *form = base->value.form;
-    if (!(edit->inputs = calloc((size_t)(end - first), sizeof *edit->inputs)))
+    if (!(edit->inputs = calloc((size_t)(end - first), sizeof *edit->inputs)) ||
+        !(edit->copy = malloc(sizeof *edit->copy)))
         return fail_no_memory(job_error(job));
     for (const struct result *result = first; result < end; result++) {
         if (edit_input_open(job, result, form->shape[0], input_of(edit, result)) != HM_OK)
@@ -137,36 +144,38 @@ enum stage stage_fetch(struct engine *engine, struct job *job)
     return copies_run(engine, job);
 }
 
-/* ---- Copies within the device, one at a time. The job's stage runs again after each. ---- */
+/* ---- Copies within the device, one at a time for each name. The job's stage runs again once all have ended.
+ * ---- */
 
 static void end_copy(struct engine *engine, struct engine_task *engine_task)
 {
-    struct job *job = CONTAINER_OF(engine_task, struct job, edits.copy);
+    struct edit_copy *copy = CONTAINER_OF(engine_task, struct edit_copy, engine_task);
+    struct job *job = copy->job;
     const struct error *error = &engine_task->task.error;
     /* By then the job cannot fail, and rows may be half replaced. */
     if (job->stage == STAGE_REPLACE && error->status != HM_OK && error->status != HM_DEVICE_LOST) {
-        if (++job->edits.n_failures < MOST_FAILURES) {
+        if (++copy->n_failures < MOST_FAILURES) {
             engine_task_start(engine, engine_task);
             return;
         }
         (void)fail(&engine->memory.lost, HM_DEVICE_LOST, "rows cannot be replaced: %.400s", error->message);
         error = &engine->memory.lost;
     }
-    job->edits.n_failures = 0;
     if (error->status != HM_OK)
         job_fail(job, error);
-    job_wake(engine, job, job->stage);
+    if (--job->edits.n_copying == 0)
+        job_wake(engine, job, job->stage);
 }
 
 /* HM_PENDING, unless there is nothing to copy. */
-static hm_status start_copy(struct engine *engine, struct job *job, struct row_copy copy)
+static hm_status start_copy(struct engine *engine, struct job *job, struct row_edit *edit,
+                            struct row_copy copy)
 {
     if (!copy.n_rows || !copy.row_bytes)
         return HM_OK;
-    job->edits.copy.task.kind = TASK_COPY;
-    job->edits.copy.task.copy = copy;
-    job->edits.copy.done = end_copy;
-    engine_task_start(engine, &job->edits.copy);
+    *edit->copy = (struct edit_copy){{{TASK_COPY, .copy = copy}, end_copy}, job, 0};
+    job->edits.n_copying++;
+    engine_task_start(engine, &edit->copy->engine_task);
     return HM_PENDING;
 }
 
@@ -230,7 +239,8 @@ static hm_status move_to_copy(struct engine *engine, struct job *job, struct wri
         (*target)->is_being_appended_to = false;
     buffer_release(&engine->memory, target);
     *target = copy;
-    return start_copy(engine, job, (struct row_copy){copy->address, source->address, NULL, 1, bytes_in_use});
+    return start_copy(engine, job, &write->edit,
+                      (struct row_copy){copy->address, source->address, NULL, 1, bytes_in_use});
 }
 
 /* ---- Appending ---- */
@@ -277,16 +287,13 @@ static hm_status choose_target(struct engine *engine, struct job *job, struct wr
     return HM_OK;
 }
 
-static hm_status append(struct engine *engine, struct job *job, struct write *write)
+static void append(struct engine *engine, struct job *job, struct row_edit *edit)
 {
-    struct row_edit *edit = &write->edit;
     const struct form *form = &edit->base->value.form;
     hm_status status = HM_OK;
     int number = 0;
     for (int p = 0; p < form_parts(form) && status == HM_OK; p++) {
         int64_t end = form_part_bytes(form, p);
-        if (!edit->target.part[p])
-            status = choose_target(engine, job, write, p);
         for (const struct result *result = edit->first; result < edit->end && status == HM_OK; result++) {
             if (result->role != RESULT_APPENDED)
                 continue;
@@ -298,11 +305,10 @@ static hm_status append(struct engine *engine, struct job *job, struct write *wr
             end += copy.row_bytes;
             if (++number > edit->n_appended) {
                 edit->n_appended = number;
-                status = start_copy(engine, job, copy);
+                status = start_copy(engine, job, edit, copy);
             }
         }
     }
-    return status;
 }
 
 /* ---- Replacing ---- */
@@ -418,32 +424,40 @@ static struct row_copy replacement(char *target, const struct edit_input *rows, 
                : (struct row_copy){target, from, edit_input_address(ids, PART_VALUES), count, row_bytes};
 }
 
-static hm_status replace(struct engine *engine, struct job *job, struct write *write)
+static void replace(struct engine *engine, struct job *job, struct row_edit *edit)
 {
-    struct row_edit *edit = &write->edit;
     const struct buffer *target = edit->target.part[PART_VALUES];
     hm_status status = HM_OK;
     while (target && status == HM_OK && edit->first + edit->n_replaced < edit->end) {
         const struct result *result = edit->first + edit->n_replaced++;
         if (result->role == RESULT_ROWS)
             status =
-                start_copy(engine, job,
+                start_copy(engine, job, edit,
                            replacement(target->address, input_of(edit, result), input_of(edit, result + 1)));
     }
+}
+
+static hm_status choose_targets(struct engine *engine, struct job *job)
+{
+    hm_status status = HM_OK;
+    for (struct write *write = job->writes; write < job->writes + job->n_writes; write++)
+        for (int p = 0; write->edit.base && p < form_parts(&write->content->value.form); p++)
+            if (status == HM_OK && !write->edit.target.part[p])
+                status = choose_target(engine, job, write, p);
     return status;
 }
 
 enum stage stage_edit(struct engine *engine, struct job *job)
 {
-    hm_status status = HM_OK;
     engine->edits.n_editors += !job->edits.is_counted;
     job->edits.is_counted = true;
+    hm_status status = choose_targets(engine, job);
     for (struct write *write = job->writes; write < job->writes + job->n_writes; write++)
         if (write->edit.base && status == HM_OK)
-            status = append(engine, job, write);
-    if (status == HM_OK)
+            append(engine, job, &write->edit);
+    if (status == HM_OK && !job->edits.n_copying)
         status = take_targets(engine, job);
-    return status == HM_PENDING ? STAGE_WAIT : STAGE_NEXT;
+    return status == HM_PENDING || job->edits.n_copying ? STAGE_WAIT : STAGE_NEXT;
 }
 
 enum stage stage_replace(struct engine *engine, struct job *job)
@@ -451,8 +465,8 @@ enum stage stage_replace(struct engine *engine, struct job *job)
     hm_status status = job->edits.replaces ? take_targets(engine, job) : HM_OK;
     for (struct write *write = job->writes; write < job->writes + job->n_writes; write++)
         if (write->edit.base && status == HM_OK)
-            status = replace(engine, job, write);
-    return status == HM_PENDING ? STAGE_WAIT : STAGE_NEXT;
+            replace(engine, job, &write->edit);
+    return status == HM_PENDING || job->edits.n_copying ? STAGE_WAIT : STAGE_NEXT;
 }
 
 void edit_commit(struct engine *engine, struct write *write)
@@ -487,6 +501,7 @@ void edit_close(struct engine *engine, struct job *job, struct write *write)
     for (const struct result *result = edit->first; edit->inputs && result < edit->end; result++)
         edit_input_close(engine, input_of(edit, result));
     free(edit->inputs);
+    free(edit->copy);
     value_release(&engine->memory, &edit->target);
     patch_release(&edit->patches);
     engine->edits.n_editors -= job->edits.is_counted;

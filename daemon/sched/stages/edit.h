@@ -10,8 +10,7 @@ struct job_edits {
     bool is_counted; /* among the editors */
     int n_waits;     /* for readers to end */
     int64_t wait_ends_ns, next_wait_ns;
-    struct engine_task copy;
-    int n_failures; /* of that copy */
+    int n_copying;
 };
 
 struct edits {

@@ -279,3 +279,36 @@ TEST(an_edit_goes_on_when_the_staging_area_is_full)
     rig_stop();
     rig_remove_state_dir();
 }
+
+TEST(the_readers_of_a_matrix_that_grows_push_out_no_other_plan)
+{
+    rig_limits.max_kernels = 8;
+    rig_start();
+    succeed("store E = zeros(5)");
+    ck_assert_double_eq(value_of("sum(ones(7))"), 7);
+    for (int i = 1; i <= 30; i++) {
+        succeed("store E = concatenate([E, [1.0]])");
+        ck_assert_double_eq(value_of("sum(E)"), i);
+    }
+    int64_t built = rig_info().plans_built;
+    ck_assert_double_eq(value_of("sum(ones(7))"), 7);
+    ck_assert(built == 33 && rig_info().plans_built == built);
+    rig_stop();
+}
+
+TEST(a_job_that_edits_several_names_fails_as_a_whole)
+{
+    rig_start();
+    succeed("store E = zeros((4096, 256)); store F = zeros(200000); store G = zeros(3)");
+    unruly.shuffle = true;
+    int n_done = 0;
+    for (int round = 0; round < 24; round++) {
+        unruly.fail_countdown = 1 + round % 12;
+        n_done += perform(job("n = F[0] + 1; store E = put(vstack([E, E[0]]), 1, n)\n"
+                              "store F = put(append(F, n), 0, n); store G = append(G, 1.0)")) == HM_OK;
+        unruly.fail_countdown = 0;
+        ck_assert_double_eq(value_of("E[1, 9] + F[0] + F[-1] + sum(G) + len(E) - 4096"), 5 * n_done);
+    }
+    ck_assert(n_done > 1 && n_done < 24);
+    rig_stop();
+}
