@@ -94,7 +94,7 @@ TEST(a_kernel_is_compiled_once_even_across_restarts)
         struct kernel *kernel = acquire(cache, OP_negative);
         ck_assert_ptr_eq(acquire(cache, OP_negative), kernel);
         assert_settles_at(cache, !start, start, 1);
-        ck_assert_str_eq(kernel_function(cache, kernel, ENTRY_BATCH), kernel_entry_names[ENTRY_BATCH]);
+        ck_assert_str_eq(kernel_function(cache, kernel, ENTRY_ONE), kernel_entry_names[ENTRY_ONE]);
         kernel_release(cache, kernel);
         kernel_release(cache, kernel);
         ck_assert_ptr_nonnull(kernel_function(cache, acquire(cache, OP_negative), ENTRY_ONE));

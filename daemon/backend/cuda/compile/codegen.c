@@ -6,7 +6,7 @@
 #include "backend/cuda/compile/map_layout.h"
 #include "backend/tile/spelling.h"
 
-const char *const kernel_entry_names[N_ENTRIES] = {"map_one", "map_batch"};
+const char *const kernel_entry_names[N_ENTRIES] = {"map"};
 
 struct generator {
     struct blob *out;
@@ -139,20 +139,20 @@ static void write_compute(struct blob *out, const struct map_recipe *recipe)
     blob_puts(out, "  }\n");
 }
 
-static void write_entry(struct blob *out, const struct map_recipe *recipe, enum kernel_entry entry)
+static void write_entry(struct blob *out, const struct map_recipe *recipe)
 {
     /* Such a kernel is bound by memory, and can spare the registers that would break its one wave in two. */
     bool is_light_reduction = recipe->n_reductions == 1 && recipe->depth > 1;
-    int jobs = entry == ENTRY_ONE ? 1 : recipe_batch_jobs(recipe);
+    int jobs = recipe->is_batch ? recipe_batch_jobs(recipe) : 1;
     blob_printf(out,
                 "extern \"C\" __global__ void __launch_bounds__(MAP_THREADS%s)\n"
                 "%s(const __grid_constant__ map_arguments<%d> arguments) {\n"
                 "  Body body = {{Recipe(), arguments.header, arguments.words, %s}};\n"
                 "  sweep(body);\n"
                 "}\n",
-                is_light_reduction ? ", REDUCE_BLOCKS" : "", kernel_entry_names[entry],
+                is_light_reduction ? ", REDUCE_BLOCKS" : "", kernel_entry_names[ENTRY_ONE],
                 recipe_geometry_words(recipe) + jobs * recipe_job_words(recipe),
-                entry == ENTRY_ONE ? "0" : "blockIdx.z");
+                recipe->is_batch ? "blockIdx.z" : "0");
 }
 
 /* Each release of the toolkit brings its own exp, sin and the like, which may round differently. */
@@ -180,8 +180,7 @@ struct blob *codegen_source(const struct map_recipe *recipe)
     write_folds(out, recipe);
     write_compute(out, recipe);
     blob_puts(out, "};\n");
-    for (int entry = 0; entry < N_ENTRIES; entry++)
-        write_entry(out, recipe, entry);
+    write_entry(out, recipe);
     if (!out->failed)
         return out;
     blob_release(out);

@@ -6,8 +6,7 @@
 #include "base/blob.h"
 #include "kernels/map/map_recipe.h"
 
-/* A launch costs more with larger arguments, so a lone job has an entry of its own. */
-enum kernel_entry { ENTRY_ONE, ENTRY_BATCH, N_ENTRIES };
+enum kernel_entry { ENTRY_ONE, N_ENTRIES };
 
 extern const char *const kernel_entry_names[N_ENTRIES];
 

@@ -58,7 +58,7 @@ static inline int recipe_job_words(const struct map_recipe *recipe)
     return recipe->n_views + recipe->n_reductions + recipe->n_scalars + 1;
 }
 
-/* How many jobs a generated kernel's batch entry takes: its arguments stay within 4 KiB. */
+/* How many jobs a batch's generated kernel takes: its arguments stay within 4 KiB. */
 static inline int recipe_batch_jobs(const struct map_recipe *recipe)
 {
     int words = (int)((4096 - sizeof(struct map_header)) / sizeof(int64_t)) - recipe_geometry_words(recipe);

@@ -21,7 +21,7 @@ _Static_assert(sizeof(struct map_recipe) % sizeof(int64_t) == 0, "a recipe is wh
 
 struct map_state {
     struct map_layout layout;
-    struct kernel *kernel; /* NULL until it is wanted */
+    struct kernel *lone, *batch; /* each NULL until it is wanted */
     int launches;
 };
 
@@ -192,21 +192,29 @@ static int write_arguments(const struct launch *launch, const struct group *grou
     return (int)(end - arguments->words);
 }
 
-/* If memory is short, the next call tries again. */
-static void want_kernel(const struct gpu *gpu, struct map_state *state)
+/* Most steps never meet a batch, so its kernel is compiled apart. If memory is short, the next call tries
+ * again. */
+static void want_kernels(const struct launch *launch)
 {
-    if (!state->kernel)
-        state->kernel = kernel_acquire(gpu->kernels, state->layout.recipe);
+    struct map_state *state = launch->state;
+    struct map_recipe *recipe = state->layout.recipe;
+    if (!state->lone)
+        state->lone = kernel_acquire(launch->gpu->kernels, recipe);
+    if (!state->batch && launch->n_jobs > 1) {
+        recipe->is_batch = true;
+        state->batch = kernel_acquire(launch->gpu->kernels, recipe);
+        recipe->is_batch = false;
+    }
 }
 
-static bool has_kernel(const struct gpu *gpu, const struct map_state *state)
+static const void *function_of(const struct gpu *gpu, struct kernel *kernel)
 {
-    return state->kernel && kernel_function(gpu->kernels, state->kernel, ENTRY_ONE);
+    return kernel ? kernel_function(gpu->kernels, kernel, ENTRY_ONE) : NULL;
 }
 
-static bool will_never_have_kernel(const struct map_state *state)
+static bool has_failed(const struct kernel *kernel)
 {
-    return state->kernel && kernel_failed(state->kernel);
+    return kernel && kernel_failed(kernel);
 }
 
 static int64_t job_points(const struct launch *launch)
@@ -243,8 +251,7 @@ static hm_status launch_group(struct launch *launch, const struct group *group, 
         function = interpreter_kernel(words + recipe_words(recipe) > INTERPRETER_FEW_WORDS);
         shared_bytes = (size_t)state->layout.n_registers * REGISTER_BYTES;
     } else {
-        function =
-            kernel_function(launch->gpu->kernels, state->kernel, group->count > 1 ? ENTRY_BATCH : ENTRY_ONE);
+        function = function_of(launch->gpu, group->count > 1 ? state->batch : state->lone);
     }
     dim3 blocks = {(unsigned)grid->kept_blocks, (unsigned)grid->splits, (unsigned)group->count};
     cudaError_t code = launch_overlapping(function, blocks, MAP_THREADS, &arguments, shared_bytes,
@@ -257,15 +264,17 @@ static hm_status map_launch(struct launch *launch, struct error *err)
 {
     struct map_state *state = launch->state;
     const struct map_recipe *recipe = state->layout.recipe;
-    if (!state->kernel &&
-        (++state->launches >= LAUNCHES_BEFORE_COMPILING || job_points(launch) >= FEW_POINTS))
-        want_kernel(launch->gpu, state);
-    bool interpreted = !has_kernel(launch->gpu, state);
-    launch->provisional |= interpreted && !will_never_have_kernel(state);
+    bool is_small = job_points(launch) < FEW_POINTS;
+    if (state->lone || !is_small || ++state->launches >= LAUNCHES_BEFORE_COMPILING)
+        want_kernels(launch);
+    bool lacks_lone = !function_of(launch->gpu, state->lone);
+    bool lacks_batch = launch->n_jobs > 1 && !function_of(launch->gpu, state->batch);
+    launch->provisional |= (lacks_lone && !has_failed(state->lone)) || (lacks_batch && !has_failed(state->batch));
+    bool interpreted = lacks_lone || (lacks_batch && is_small);
     /* A late size may exceed the one that the kernel was made for. */
     for (int job = 0; recipe->is_narrow && launch->step->length != NO_SLOT && job < launch->n_jobs; job++)
         interpreted |= !map_is_narrow(&launch->step->map, job_length(launch, job));
-    int most = recipe_batch_jobs(recipe);
+    int most = lacks_batch && !interpreted ? 1 : recipe_batch_jobs(recipe);
     if (interpreted) {
         int room = INTERPRETER_MANY_WORDS - recipe_geometry_words(recipe) - recipe_words(recipe);
         most = (int)min64(most, room / recipe_job_words(recipe));
@@ -296,8 +305,10 @@ static hm_status map_prepare(const struct gpu *gpu, const struct plan *plan, con
 static void map_forget(const struct gpu *gpu, void *prepared)
 {
     struct map_state *state = prepared;
-    if (state->kernel)
-        kernel_release(gpu->kernels, state->kernel);
+    if (state->lone)
+        kernel_release(gpu->kernels, state->lone);
+    if (state->batch)
+        kernel_release(gpu->kernels, state->batch);
     free(state->layout.recipe);
     free(state);
 }
@@ -327,14 +338,14 @@ static void map_explain(const struct launch *launch, struct step_choice *choice)
     const char *form = !recipe->n_reductions ? (recipe->kept_rank ? "tiled map" : "map")
                        : recipe->columns     ? "column reduction"
                                              : "row reduction";
-    bool loaded = has_kernel(launch->gpu, state);
-    want_kernel(launch->gpu, state); /* whoever asks cares about its speed */
+    bool loaded = function_of(launch->gpu, state->lone);
+    want_kernels(launch); /* whoever asks cares about its speed */
     snprintf(choice->kernel, sizeof choice->kernel, "%s %s", loaded ? "generated" : "interpreted", form);
     snprintf(choice->why, sizeof choice->why,
              "%d instructions in one pass, %d points at a time in each thread; %s", recipe->n_instructions,
              recipe->width * recipe->depth,
              loaded                          ? "compiled by NVRTC for these dtypes and strides"
-             : will_never_have_kernel(state) ? "its own kernel could not be built: see the daemon's log"
+             : has_failed(state->lone) ? "its own kernel could not be built: see the daemon's log"
                                              : "the interpreter serves until NVRTC's kernel is loaded");
 }
 
