@@ -21,9 +21,10 @@ struct map_recipe {
     unsigned char columns : 1;    /* packs lie along the last kept dimension, not the last swept one */
     unsigned char must_match : 1; /* its kernel is of use only if it rounds just as the interpreter does */
     unsigned char is_narrow : 1;  /* its kernel counts items and offsets in 32 bits */
-    unsigned char is_batch : 1; /* its kernel takes many jobs, and so has arguments that cost more to launch */
-    unsigned char width;          /* points in a pack */
-    unsigned char depth;          /* packs that a thread loads before it computes */
+    unsigned char
+        is_batch : 1;    /* its kernel takes many jobs, and so has arguments that cost more to launch */
+    unsigned char width; /* points in a pack */
+    unsigned char depth; /* packs that a thread loads before it computes */
     unsigned char n_views, n_scalars, n_reductions;
     unsigned short n_instructions;
     unsigned short loaded, stored;           /* a bit for each array that OP_LOAD or OP_STORE names */

@@ -269,7 +269,8 @@ static hm_status map_launch(struct launch *launch, struct error *err)
         want_kernels(launch);
     bool lacks_lone = !function_of(launch->gpu, state->lone);
     bool lacks_batch = launch->n_jobs > 1 && !function_of(launch->gpu, state->batch);
-    launch->provisional |= (lacks_lone && !has_failed(state->lone)) || (lacks_batch && !has_failed(state->batch));
+    launch->provisional |=
+        (lacks_lone && !has_failed(state->lone)) || (lacks_batch && !has_failed(state->batch));
     bool interpreted = lacks_lone || (lacks_batch && is_small);
     /* A late size may exceed the one that the kernel was made for. */
     for (int job = 0; recipe->is_narrow && launch->step->length != NO_SLOT && job < launch->n_jobs; job++)
@@ -344,9 +345,9 @@ static void map_explain(const struct launch *launch, struct step_choice *choice)
     snprintf(choice->why, sizeof choice->why,
              "%d instructions in one pass, %d points at a time in each thread; %s", recipe->n_instructions,
              recipe->width * recipe->depth,
-             loaded                          ? "compiled by NVRTC for these dtypes and strides"
+             loaded                    ? "compiled by NVRTC for these dtypes and strides"
              : has_failed(state->lone) ? "its own kernel could not be built: see the daemon's log"
-                                             : "the interpreter serves until NVRTC's kernel is loaded");
+                                       : "the interpreter serves until NVRTC's kernel is loaded");
 }
 
 const struct runner map_runner = {.warm = map_warm,
