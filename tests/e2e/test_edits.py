@@ -191,7 +191,8 @@ def test_ids_of_each_dtype_are_checked_against_the_present_length(daemon, dtype)
         good = np.array([n - 1, 3, -n if extremes.min else 0], dtype)
         daemon.form_job(text, {"ids": good})
         daemon.form_job(text, {"ids": good[0] - good[1]})
-        message = f"the index ids is out of range for axis 0 of E ({n}x3000): it must be at least -{n} and below {n}"
+        message = f"the index ids is out of range for axis 0 of E ({n}x3000): "
+        message += f"it must be at least -{n} and below {n}"
         for bad in (n, extremes.max, *((-n - 1, extremes.min) if extremes.min else ())):
             assert refusal(np.array([1, bad, 2], dtype)) == refusal(np.array(bad, dtype)) == (message, 1, 11)
         assert daemon.eval("flatnonzero(sum(E, axis=1))").tolist() == [0, 3, n - 4, n - 1]

@@ -61,7 +61,7 @@ static int64_t overlap_of(enum part part)
     return part == PART_INDPTR ? (int64_t)sizeof(int32_t) : 0;
 }
 
-/* ---- Patches for the disk ---- */
+/* ---- Inputs, and patches for the disk ---- */
 
 static bool needs_patches(const struct engine *engine, const struct write *write)
 {
