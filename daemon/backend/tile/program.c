@@ -156,8 +156,9 @@ static void read_sort(struct nest *nest, const struct sort_step *sort, int64_t l
     nest->effort = 20;
     add_access(nest, USE_LOAD, &(struct operand){OPERAND_ARRAY, sort->dtype, sort->in, 0, {length, 1}});
     if (sort->values != NO_SLOT)
-        add_access(nest, USE_STORE,
-                   &(struct operand){OPERAND_ARRAY, sort->dtype, sort->values, 0, {keep, 0, 1}});
+        add_access(
+            nest, USE_STORE,
+            &(struct operand){OPERAND_ARRAY, register_type(sort->dtype), sort->values, 0, {keep, 0, 1}});
     if (sort->positions != NO_SLOT)
         add_access(nest, USE_STORE,
                    &(struct operand){OPERAND_ARRAY, HM_INT64, sort->positions, 0, {keep, 0, 1}});
