@@ -4,7 +4,8 @@
  * total of WARP children and is published by the last tile beneath it. What comes before a tile is then the
  * total of the earlier siblings of it and of its ancestors.
  *
- * Columns and short rows take two passes: chunks' totals, then each chunk from the totals before it. */
+ * A thread totals a short line by itself. Columns take two passes: chunks' totals, and then each chunk from
+ * the running total of those. */
 #include "kernels/common/block.cuh"
 #include "kernels/order/order.h"
 
@@ -14,7 +15,6 @@
 namespace
 {
 
-constexpr i64 SHORTEST_TILED = 64;
 constexpr int IN_FLIGHT = 8, MOST_PACKS = 9, LEVEL_BITS = 5, MOST_POLLS = 1 << 16;
 static_assert(1 << LEVEL_BITS == WARP);
 
@@ -44,7 +44,12 @@ template <typename T> struct extreme {
     }
 };
 
-/* ---- Columns and short rows: a thread to a chunk ---- */
+int value_bytes(const scan_problem &p)
+{
+    return p.dtype == HM_INT32 || p.dtype == HM_FLOAT32 ? 4 : 8;
+}
+
+/* ---- Columns: a thread to a chunk ---- */
 
 struct cut {
     i64 lines, length, inner, chunks, chunk_length;
@@ -52,15 +57,28 @@ struct cut {
 
 cut cut_of(const scan_problem &p)
 {
-    constexpr i64 THREADS_WANTED = 128 * 1024, MOST_CHUNKS = 1024, GRAIN = 64;
+    constexpr i64 THREADS_WANTED = 256 * 1024, GRAIN = 64;
     cut c = {p.outer * p.inner, p.length, p.inner, 1, 0};
-    c.chunk_length =
-        round_up(divide_up(c.length, min64(divide_up(THREADS_WANTED, c.lines), MOST_CHUNKS)), GRAIN);
+    c.chunk_length = round_up(divide_up(c.length, divide_up(THREADS_WANTED, c.lines)), GRAIN);
     c.chunks = divide_up(c.length, c.chunk_length);
     return c;
 }
 
-/* With no `out`, the launch writes the chunks' totals. */
+/* That of the chunks' totals. They come first in the scratch, and then their running totals. */
+scan_problem problem_of_totals(const scan_problem &p, const cut &c)
+{
+    return {p.dtype, p.kind, 1, c.chunks, c.lines, nullptr, nullptr, nullptr};
+}
+
+i64 chunks_scratch_bytes(const scan_problem &p)
+{
+    const cut c = cut_of(p);
+    return c.chunks > 1
+               ? 2 * c.lines * c.chunks * value_bytes(p) + chunks_scratch_bytes(problem_of_totals(p, c))
+               : 0;
+}
+
+/* With no `out`, the launch writes the chunks' totals. Otherwise it reads their running totals. */
 template <typename T, typename Op> struct chunk_arguments {
     cut c;
     Op op;
@@ -75,9 +93,7 @@ DEVICE_FN void scan_lines(const cut &c, Op op, const T *__restrict__ in, T *__re
          worker += gridDim.x * (i64)THREADS) {
         i64 line = worker % c.lines, chunk = worker / c.lines;
         i64 base = line / c.inner * c.length * c.inner + line % c.inner;
-        T sum = op.identity;
-        for (i64 before = 0; out && before < chunk; before++)
-            sum = op(sum, totals[before * c.lines + line]);
+        T sum = out && chunk ? totals[worker - c.lines] : op.identity;
         const i64 end = lesser(c.length, (chunk + 1) * c.chunk_length);
         for (i64 i = chunk * c.chunk_length; i < end; i += IN_FLIGHT) {
             T terms[IN_FLIGHT];
@@ -107,9 +123,68 @@ cudaError_t launch_chunks(const scan_problem &p, Op op, cudaStream_t stream)
 {
     chunk_arguments<T, Op> in = {cut_of(p), op, (const T *)p.in, nullptr, (T *)p.scratch};
     const dim3 grid((unsigned)min64(divide_up(in.c.lines * in.c.chunks, THREADS), 1 << 20));
-    cudaError_t code = in.c.chunks > 1 ? launch_kernel(scan_chunks<T, Op>, grid, 0, stream, in) : cudaSuccess;
+    cudaError_t code = cudaSuccess;
+    if (in.c.chunks > 1) {
+        code = launch_kernel(scan_chunks<T, Op>, grid, 0, stream, in);
+        scan_problem totals = problem_of_totals(p, in.c);
+        totals.in = in.totals;
+        totals.out = in.totals += in.c.lines * in.c.chunks;
+        totals.scratch = in.totals + in.c.lines * in.c.chunks;
+        code = code ? code : launch_chunks<T>(totals, op, stream);
+    }
     in.out = (T *)p.out;
     return code ? code : launch_kernel(scan_chunks<T, Op>, grid, 0, stream, in);
+}
+
+/* ---- Short lines: a block holds many slabs, each of length x inner, and a thread takes a line ---- */
+
+constexpr int LARGEST_SLAB = 160, SLABS_BYTES = 16 << 10;
+
+bool is_in_slabs(const scan_problem &p)
+{
+    return p.length * p.inner <= LARGEST_SLAB;
+}
+
+template <typename T, typename Op> struct slab_arguments {
+    Op op;
+    const T *in;
+    T *out;
+    i64 slabs;
+    small_divisor size, inner;
+    int gap; /* after each slab in shared memory, against bank conflicts */
+    int slabs_per_block;
+};
+
+template <typename T, typename Op>
+__global__ void __launch_bounds__(THREADS) scan_slabs(const __grid_constant__ slab_arguments<T, Op> in)
+{
+    T *values = &shared_as<T>();
+    const i64 first = (i64)blockIdx.x * in.slabs_per_block, offset = first * in.size.value;
+    const int slabs = (int)lesser<i64>(in.slabs_per_block, in.slabs - first), count = slabs * in.size.value;
+    for (int i = threadIdx.x; i < count; i += THREADS)
+        __pipeline_memcpy_async(values + i + in.size.quotient(i) * in.gap, in.in + offset + i, sizeof(T));
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    __syncthreads();
+    for (int line = threadIdx.x; line < slabs * in.inner.value; line += THREADS) {
+        T *slab = values + in.inner.quotient(line) * (in.size.value + in.gap), total = in.op.identity;
+        for (int i = in.inner.remainder(line); i < in.size.value; i += in.inner.value)
+            slab[i] = total = in.op(total, slab[i]);
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < count; i += THREADS)
+        in.out[offset + i] = values[i + in.size.quotient(i) * in.gap];
+}
+
+template <typename T, typename Op> cudaError_t launch_slabs(const scan_problem &p, Op op, cudaStream_t stream)
+{
+    const int size = (int)(p.length * p.inner), gap = p.length % 2 ? 0 : (int)p.inner;
+    const int slabs_per_block = SLABS_BYTES / sizeof(T) / (size + gap);
+    const slab_arguments<T, Op> in = {op,      (const T *)p.in,  (T *)p.out,
+                                      p.outer, divisor_of(size), divisor_of(p.inner),
+                                      gap,     slabs_per_block};
+    return launch_kernel(scan_slabs<T, Op>, (unsigned)divide_up(p.outer, slabs_per_block), SLABS_BYTES,
+                         stream, in);
 }
 
 /* ---- Longer rows: a block to a tile, which is several rows or a piece of one ---- */
@@ -122,14 +197,9 @@ struct tiling {
     i64 tree_words; /* for a row */
 };
 
-bool is_tiled(const scan_problem &p)
-{
-    return p.inner == 1 && p.length >= SHORTEST_TILED;
-}
-
 tiling tiling_of(const scan_problem &p)
 {
-    const int size = p.dtype == HM_INT32 || p.dtype == HM_FLOAT32 ? 4 : 8;
+    const int size = value_bytes(p);
     const i64 packs = divide_up(p.length, WARP * PACK_BYTES / size), warps = divide_up(packs, MOST_PACKS);
     const i64 tiles = divide_up(warps, BLOCK_WARPS), row_warps = 1 << log2_up(min64(warps, BLOCK_WARPS));
     const int levels = (int)divide_up(log2_up(tiles), LEVEL_BITS);
@@ -330,7 +400,9 @@ template <typename T, typename Op> cudaError_t launch_tiles(const scan_problem &
 
 template <typename T, typename Op> cudaError_t launch(const scan_problem &p, Op op, cudaStream_t stream)
 {
-    return (is_tiled(p) ? launch_tiles<T, Op> : launch_chunks<T, Op>)(p, op, stream);
+    return (is_in_slabs(p) ? launch_slabs<T, Op>
+            : p.inner == 1 ? launch_tiles<T, Op>
+                           : launch_chunks<T, Op>)(p, op, stream);
 }
 
 /* U is T unsigned, so that integers wrap. */
@@ -349,7 +421,7 @@ template <typename T, typename U> cudaError_t launch_kind(const scan_problem &p,
 
 template <typename T, typename Op> cudaError_t load()
 {
-    return load_kernels(scan_chunks<T, Op>, scan_tiles<T, Op>);
+    return load_kernels(scan_chunks<T, Op>, scan_slabs<T, Op>, scan_tiles<T, Op>);
 }
 
 template <typename T, typename U> cudaError_t load_kinds()
@@ -371,10 +443,10 @@ cudaError_t scan_load(void)
 
 long long scan_scratch_bytes(const scan_problem *problem)
 {
-    if (is_tiled(*problem))
-        return problem->outer * tiling_of(*problem).tree_words * (i64)sizeof(u64);
-    cut c = cut_of(*problem);
-    return c.chunks > 1 ? c.lines * c.chunks * 8 : 0;
+    if (is_in_slabs(*problem))
+        return 0;
+    return problem->inner == 1 ? problem->outer * tiling_of(*problem).tree_words * (i64)sizeof(u64)
+                               : chunks_scratch_bytes(*problem);
 }
 
 cudaError_t scan_launch(const scan_problem *problem, cudaStream_t stream)

@@ -57,12 +57,20 @@ static void check_scan(int turn, int64_t outer, int64_t length, int64_t inner)
     ck_assert_msg(!wrong, "turn %d: %lldx%lldx%lld", turn, p.outer, p.length, p.inner);
 }
 
-TEST(columns_and_short_rows_are_totalled_in_chunks)
+TEST(columns_are_totalled_in_chunks)
 {
     for (int turn = 0; turn < 40; turn++) {
         emulator_reset((uint64_t)turn);
-        int64_t inner = PICK(1, 2, 37);
-        check_scan(turn, PICK(1, 9), 1 + random_below(inner > 1 ? 300 : 63), inner);
+        check_scan(turn, PICK(1, 3), 81 + random_below(turn % 7 ? 300 : 6000), PICK(2, 37));
+    }
+}
+
+TEST(short_lines_are_totalled_in_slabs)
+{
+    for (int turn = 0; turn < 60; turn++) {
+        emulator_reset((uint64_t)turn);
+        int64_t inner = PICK(1, 1, 2, 37), length = 1 + random_below(PICK(4, 160 / inner));
+        check_scan(turn, 1 + random_below(9000 / length / inner), length, inner);
     }
 }
 
