@@ -72,6 +72,28 @@ DEVICE_FN row_terms terms_of(const spgemm_pass &pass, i64 row)
     return {(u32)pass.starts[row], (u32)pass.a_indptr[row], (u32)pass.a_indptr[row + 1] - 1};
 }
 
+/* The whole block visits its part of the rows that have more than `too_few` terms, and at most `most`. Each
+ * warp looks at the block's next WARP rows. */
+template <class Visit>
+DEVICE_FN void for_rows_between(const spgemm_pass &pass, i64 too_few, i64 most, Visit visit)
+{
+    const interval rows = rows_of_pass(pass);
+    for (i64 first = rows.first + blockIdx.x; first < rows.end; first += (i64)gridDim.x * WARP) {
+        const i64 row = first + threadIdx.x % WARP * (i64)gridDim.x,
+                  terms = row < rows.end ? terms_in(pass, row) : -1;
+        const bool is_taken = terms > too_few && terms <= most;
+        const row_terms seen = is_taken ? terms_of(pass, row) : row_terms{};
+        if (terms == 0 && too_few == 0 && pass.result == SPGEMM_COUNTS)
+            ((int *)pass.out)[row] = 0;
+        for (unsigned left = __ballot_sync(ALL_LANES, is_taken); left; left &= left - 1) {
+            const int lane = __ffs(left) - 1;
+            auto of_lane = [&](u32 value) { return __shfl_sync(ALL_LANES, value, lane); };
+            const row_terms own = {of_lane(seen.start), of_lane(seen.first_entry), of_lane(seen.last_entry)};
+            visit(first + lane * (i64)gridDim.x, own, (int)of_lane((u32)terms));
+        }
+    }
+}
+
 struct block_count {
     int before, total;
 };
@@ -207,41 +229,28 @@ DEVICE_FN void list_short_row(const spgemm_arguments &in, i64 row, const row_ter
         out[i] = r.words[i];
 }
 
-/* A launch takes the rows that need its size of block. Each warp looks at the block's next WARP rows. */
+/* A launch takes the rows that need its size of block. */
 template <spgemm_result RESULT>
 __global__ void __launch_bounds__(THREADS, 4) list_short_rows(const __grid_constant__ spgemm_arguments in)
 {
-    const spgemm_pass &pass = in.pass;
-    const interval rows = rows_of_pass(pass);
-    const int most = in.threads * ITEMS, too_few = in.threads > WARP ? most / 2 : 0;
-    for (i64 first = rows.first + blockIdx.x; first < rows.end; first += (i64)gridDim.x * WARP) {
-        const i64 row = first + threadIdx.x % WARP * (i64)gridDim.x,
-                  terms = row < rows.end ? terms_in(pass, row) : -1;
-        const bool is_taken = terms > too_few && terms <= most;
-        const row_terms seen = is_taken ? terms_of(pass, row) : row_terms{};
-        if (RESULT == SPGEMM_COUNTS && terms == 0 && too_few == 0)
-            ((int *)pass.out)[row] = 0;
-        for (unsigned left = __ballot_sync(ALL_LANES, is_taken); left; left &= left - 1) {
-            const int lane = __ffs(left) - 1;
-            auto of_lane = [&](u32 value) { return __shfl_sync(ALL_LANES, value, lane); };
-            const row_terms own = {of_lane(seen.start), of_lane(seen.first_entry), of_lane(seen.last_entry)};
-            list_short_row<RESULT>(in, first + lane * (i64)gridDim.x, own, of_lane((u32)terms));
-        }
-    }
+    const int most = in.threads * ITEMS;
+    for_rows_between(
+        in.pass, in.threads > WARP ? most / 2 : 0, most,
+        [&](i64 row, const row_terms &own, int terms) { list_short_row<RESULT>(in, row, own, terms); });
 }
 
 /* ---- Long rows ---- */
 
-struct long_row_memory {
-    int warp_sums[BLOCK_WARPS];
-    unsigned first_thread;
-};
-
-/* The terms of the pass's rows are shared equally among the blocks. A long row belongs to the block in whose
- * share it starts. */
+/* The terms of the pass's rows are shared equally among the blocks. A long row that is longer than a share is
+ * *huge*. It belongs to the block in whose share it starts, and the blocks after that one help. */
 struct shares {
     i64 origin, size;
     interval own;
+
+    __device__ __forceinline__ i64 most_unless_huge() const
+    {
+        return greater<i64>(size, SHORT_ROW_TERMS);
+    }
 };
 
 DEVICE_FN shares shares_of_pass(const spgemm_pass &pass)
@@ -252,18 +261,16 @@ DEVICE_FN shares shares_of_pass(const spgemm_pass &pass)
     return {origin, size, {first, lesser(first + size, end)}};
 }
 
-/* Those of a row's terms that are in the range. */
-DEVICE_FN void mark_columns(const spgemm_arguments &in, i64 row, interval range, u32 *bitmap)
+/* Those of a row's terms that are in the range, which counts from its first. */
+DEVICE_FN void mark_columns(const spgemm_arguments &in, const row_terms &own, interval range, u32 *bitmap)
 {
     const spgemm_pass &pass = in.pass;
-    const row_terms own = terms_of(pass, row);
-    const i64 first = greater<i64>(range.first, pass.starts[row]),
-              end = lesser<i64>(range.end, pass.starts[row + 1]);
-    for (i64 term = first + threadIdx.x; term < end; term += IN_FLIGHT * THREADS) {
+    const u32 end = (u32)range.end;
+    for (u32 term = (u32)range.first + threadIdx.x; term < end; term += IN_FLIGHT * THREADS) {
         u32 columns[IN_FLIGHT], before[IN_FLIGHT];
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            columns[i] = term + i * THREADS < end ? own.column_of(pass, (u32)term + i * THREADS) : 0;
+            columns[i] = term + i * THREADS < end ? own.column_of(pass, own.start + term + i * THREADS) : 0;
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
             before[i] = term + i * THREADS < end
@@ -285,8 +292,10 @@ __global__ void __launch_bounds__(THREADS) help_long_rows(const __grid_constant_
         return;
     const i64 row = row_of_term(in.pass, all.own.first),
               owner = (in.pass.starts[row] - all.origin) / all.size;
-    if (owner != blockIdx.x && terms_in(in.pass, row) > SHORT_ROW_TERMS)
-        mark_columns(in, row, all.own, in.bitmaps + owner * in.bitmap_words);
+    const i64 start = in.pass.starts[row], terms = terms_in(in.pass, row);
+    if (owner != blockIdx.x && terms > all.most_unless_huge())
+        mark_columns(in, terms_of(in.pass, row), {all.own.first - start, lesser(all.own.end - start, terms)},
+                     in.bitmaps + owner * in.bitmap_words);
 }
 
 /* Calls `visit` with the number and the bits of each word that is not 0, under a part of the summary. */
@@ -323,7 +332,7 @@ DEVICE_FN void list_marked(const spgemm_arguments &in, i64 row, volatile u32 *su
         if (pass.result == SPGEMM_COUNTS)
             words[word] = 0;
     });
-    const block_count count = count_up(own, THREADS, shared_as<long_row_memory>().warp_sums);
+    const block_count count = count_up(own, THREADS, &shared_as<int>());
     if (pass.result == SPGEMM_COLUMNS) {
         u32 *out = (u32 *)pass.out + pass.c_indptr[row] + count.before;
         for_marked_words(summary, words, part, [&](u32 word, u32 bits) {
@@ -337,44 +346,24 @@ DEVICE_FN void list_marked(const spgemm_arguments &in, i64 row, volatile u32 *su
         summary[i] = 0;
 }
 
-/* The lowest thread for which `holds`, or THREADS. Every thread calls it. */
-DEVICE_FN unsigned first_thread_where(bool holds)
-{
-    unsigned &first = shared_as<long_row_memory>().first_thread;
-    if (threadIdx.x == 0)
-        first = THREADS;
-    __syncthreads();
-    if (holds)
-        atomicMin(&first, threadIdx.x);
-    __syncthreads();
-    const unsigned found = first;
-    __syncthreads();
-    return found;
-}
-
-/* The last row comes first, since the bitmap may already have marks of that one. */
+/* The huge row comes first, since the bitmap already has marks of that one. */
 __global__ void __launch_bounds__(THREADS) list_long_rows(const __grid_constant__ spgemm_arguments in)
 {
     const spgemm_pass &pass = in.pass;
-    const interval own = shares_of_pass(pass).own;
-    if (own.first >= own.end)
-        return;
+    const shares all = shares_of_pass(pass);
     u32 *bitmap = in.bitmaps + blockIdx.x * in.bitmap_words;
-    for (i64 row = row_of_term(pass, own.end - 1) + 1; pass.starts[row] > own.first;) {
-        row = terms_in(pass, row - 1) ? row - 1 : row_of_term(pass, pass.starts[row] - 1);
-        const i64 tried = row - threadIdx.x;
-        const unsigned back = first_thread_where(tried >= 0 && pass.starts[tried] >= own.first &&
-                                                 terms_in(pass, tried) > SHORT_ROW_TERMS);
-        if (back == THREADS) {
-            row -= lesser<i64>(row, THREADS - 1);
-            continue;
-        }
-        row -= back;
-        mark_columns(in, row, own, bitmap);
+    auto list = [&](i64 row, const row_terms &own, i64 terms) {
+        mark_columns(in, own, {0, terms}, bitmap);
         __syncthreads();
         list_marked(in, row, bitmap);
         __syncthreads();
+    };
+    if (all.own.first < all.own.end) {
+        const i64 row = row_of_term(pass, all.own.end - 1), start = pass.starts[row];
+        if (start >= all.own.first && terms_in(pass, row) > all.most_unless_huge())
+            list(row, terms_of(pass, row), all.own.end - start);
     }
+    for_rows_between(pass, SHORT_ROW_TERMS, all.most_unless_huge(), list);
 }
 
 /* ---- Values, which start as 0 ---- */
@@ -488,5 +477,5 @@ cudaError_t spgemm_launch(const spgemm_pass *pass, const spgemm_launching *how, 
         return code;
     code = cudaMemsetAsync(in.bitmaps, 0, (size_t)spgemm_scratch_bytes(pass, how), stream);
     code = code ? code : launch_kernel(help_long_rows, shares, 0, stream, in);
-    return code ? code : launch_kernel(list_long_rows, shares, sizeof(long_row_memory), stream, in);
+    return code ? code : launch_kernel(list_long_rows, shares, BLOCK_WARPS * sizeof(int), stream, in);
 }
