@@ -180,6 +180,9 @@ def test_large_arrays(daemon):
         program + ", histogram(x, 9, weights=k)[0], histogram(k, 65534)[0], histogram(k, 65536)[0]",
         inputs,
     )
+    for x in inputs["x"][:65536], inputs["x"][:65537], np.where(inputs["k"] < 9, np.nan, inputs["k"]):
+        for program in "unique(x, True, True, True)", "unique_counts(x)", "(x + 1)[::-1][x > 1], where(x)[0]":
+            check(daemon, program, {"x": x})
 
 
 @pytest.mark.parametrize(

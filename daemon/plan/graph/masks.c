@@ -4,25 +4,85 @@
 
 enum { WORD_SHIFT = 5, WORD_BITS = 1 << WORD_SHIFT };
 
+/* A long mask of a known size is seen as rows of a word each, and a shorter last row. That needs no gather.
+ */
+enum { SHORTEST_IN_ROWS = 1 << 16 };
+
+struct word_rows {
+    int64_t first, count, width;
+};
+
+/* Returns how many of the two parts there are: none if the mask is not seen in rows. */
+static int rows_of_mask(const struct node *mask, struct word_rows *parts)
+{
+    parts[0] = (struct word_rows){0, mask->size / WORD_BITS, WORD_BITS};
+    parts[1] = (struct word_rows){parts[0].count, 1, mask->size % WORD_BITS};
+    return mask->shape.count || mask->size < SHORTEST_IN_ROWS ? 0 : 1 + (parts[1].width > 0);
+}
+
+static struct node *elements_in_rows(struct graph *g, struct node *vector, struct word_rows rows)
+{
+    struct shape shape = matrix_shape(rows.count, rows.width);
+    return view_of(g, vector, &shape, &(struct view){rows.first * WORD_BITS, {WORD_BITS, 1}});
+}
+
+static struct node *words_in_rows(struct graph *g, struct node *words, struct word_rows rows)
+{
+    struct shape shape = matrix_shape(rows.count, rows.width);
+    return view_of(g, words, &shape, &(struct view){rows.first, {1, 0}});
+}
+
+static struct node *packed(struct graph *g, struct node *bits)
+{
+    struct node *lane = cast(g, coordinates(g, &bits->shape, 1), HM_INT32);
+    return reduced(g, REDUCE_SUM, apply(g, OP_bitwise_left_shift, cast(g, bits, HM_INT32), lane), 1u << 1);
+}
+
 static struct node *words_of(struct graph *g, struct node *mask)
 {
     struct node *length = length_of(g, &mask->shape);
     struct shape shape =
         counted_shape(g, apply_integer(g, OP_bitwise_right_shift,
                                        apply_integer(g, OP_add, length, WORD_BITS - 1), WORD_SHIFT));
+    struct word_rows parts[2];
+    if (rows_of_mask(mask, parts) == 2) {
+        struct node *piece = NULL;
+        for (int i = 0; i < 2; i++)
+            piece = piece_stored(g, piece, flattened(g, packed(g, elements_in_rows(g, mask, parts[i]))),
+                                 &(struct view){parts[i].first, {1}});
+        return assembled(g, &shape, HM_INT32, piece);
+    }
     shape.size[shape.rank++] = WORD_BITS;
-    struct node *bits, *position = positions(g, &shape, &(struct view){.stride = {WORD_BITS, 1}});
-    if (mask->shape.count || mask->size % WORD_BITS)
-        bits = elements_at(g, mask, position, apply(g, OP_less, position, length));
-    else
-        bits = reshaped(g, mask, &shape);
-    struct node *lane = cast(g, coordinates(g, &shape, 1), HM_INT32);
-    return reduced(g, REDUCE_SUM, apply(g, OP_bitwise_left_shift, cast(g, bits, HM_INT32), lane), 1u << 1);
+    if (!mask->shape.count && mask->size % WORD_BITS == 0)
+        return packed(g, reshaped(g, mask, &shape));
+    struct node *position = positions(g, &shape, &(struct view){.stride = {WORD_BITS, 1}});
+    return packed(g, elements_at(g, mask, position, apply(g, OP_less, position, length)));
 }
 
 static struct node *bits_set(struct graph *g, struct node *word, const struct node *mask)
 {
     return cast(g, apply(g, OP__bit_count, word, NULL), mask->size <= INT32_MAX ? HM_INT32 : HM_INT64);
+}
+
+/* Each compaction has ordinals of its own: places that two shared would be stored, at 8 bytes each. */
+static struct node *own_ordinals(struct graph *g, const struct node *values, const struct shape *shape,
+                                 int axis)
+{
+    return pointwise(g, &(struct node){.kind = NODE_COPY,
+                                       .dtype = HM_INT64,
+                                       .detail = values->id,
+                                       .arg = {coordinates(g, shape, axis)}});
+}
+
+/* Each value comes with its word, that word's running sum, and its place in the word. */
+static struct node *piece_selected(struct graph *g, struct node *before, const struct node *mask,
+                                   struct node *values, struct node *word, struct node *running,
+                                   struct node *lane)
+{
+    struct node *from_here = apply(g, OP__unsigned_right_shift, word, lane);
+    struct node *place = apply(g, OP_subtract, running, bits_set(g, from_here, mask));
+    struct node *is_set = cast(g, apply_integer(g, OP_bitwise_and, from_here, 1), HM_BOOL);
+    return piece_scattered(g, before, OP_SCATTER, values, place, is_set);
 }
 
 struct node *compacted(struct graph *g, struct node *values, struct node *mask)
@@ -38,19 +98,22 @@ struct node *compacted(struct graph *g, struct node *values, struct node *mask)
     struct counted_mask counts = {mask, reduced(g, REDUCE_SUM, cast(g, mask, HM_INT64), 1)};
     shape.count->counts = pool_copy(&g->pool, &counts, sizeof counts);
 
-    /* Each compaction has ordinals of its own: places that two shared would be stored, at 8 bytes each. */
-    struct node *ordinal = pointwise(g, &(struct node){.kind = NODE_COPY,
-                                                       .dtype = HM_INT64,
-                                                       .detail = values->id,
-                                                       .arg = {coordinates(g, &mask->shape, 0)}});
-    struct node *word = apply_integer(g, OP_bitwise_right_shift, ordinal, WORD_SHIFT);
-    struct node *lane = apply_integer(g, OP_bitwise_and, cast(g, ordinal, HM_INT32), WORD_BITS - 1);
-    struct node *from_here = apply(g, OP__unsigned_right_shift, elements_at(g, words, word, NULL), lane);
-    struct node *place =
-        apply(g, OP_subtract, elements_at(g, running, word, NULL), bits_set(g, from_here, mask));
-    struct node *is_set = cast(g, apply_integer(g, OP_bitwise_and, from_here, 1), HM_BOOL);
-    struct node *result =
-        assembled(g, &shape, values->dtype, piece_scattered(g, NULL, OP_SCATTER, values, place, is_set));
+    struct word_rows parts[2];
+    struct node *piece = NULL;
+    for (int i = 0, n_parts = rows_of_mask(mask, parts); i < n_parts; i++) {
+        struct node *own = elements_in_rows(g, values, parts[i]);
+        piece = piece_selected(g, piece, mask, own, words_in_rows(g, words, parts[i]),
+                               words_in_rows(g, running, parts[i]),
+                               cast(g, own_ordinals(g, values, &own->shape, 1), HM_INT32));
+    }
+    if (!piece) {
+        struct node *ordinal = own_ordinals(g, values, &mask->shape, 0);
+        struct node *word = apply_integer(g, OP_bitwise_right_shift, ordinal, WORD_SHIFT);
+        struct node *lane = apply_integer(g, OP_bitwise_and, cast(g, ordinal, HM_INT32), WORD_BITS - 1);
+        struct node *bits = elements_at(g, words, word, NULL);
+        piece = piece_selected(g, NULL, mask, values, bits, elements_at(g, running, word, NULL), lane);
+    }
+    struct node *result = assembled(g, &shape, values->dtype, piece);
     result->in_all_rows = values;
     return result;
 }

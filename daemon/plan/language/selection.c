@@ -141,8 +141,10 @@ struct value call_tally(struct graph *g, const struct value *args, int variant)
         /* Before a computed size, so that the pass that finds it also narrows the ids. */
         hm_dtype dtype =
             args[1].dense->known && as_size(g, &args[1], "a size") < UINT16_MAX ? HM_UINT16 : HM_INT32;
-        struct node *narrow = held_privately(
-            g, choose(g, fits(g, ids, dtype), cast(g, ids, dtype), cast(g, integer(g, -1), dtype)));
+        struct node *narrow =
+            held_privately(g, ids->dtype == dtype ? ids
+                                                  : choose(g, fits(g, ids, dtype), cast(g, ids, dtype),
+                                                           cast(g, integer(g, -1), dtype)));
         struct shape shape = shape_for_count(g, &args[1]);
         if (shape.size[0] <= COUNTED_SIZE) {
             struct node counts = {
