@@ -44,14 +44,14 @@ enum sort_method {
     SORT_BY_RADIX_SELECT,
     SORT_IN_TILES,
     SORT_BY_MERGING,
-    SORT_KEYS_BY_RADIX,
-    SORT_PAIRS_BY_RADIX
+    SORT_BY_RADIX
 };
 
 cudaError_t sort_load(void); /* all but CUB's kernels, which only a launch loads */
-enum sort_method sort_method_for(const struct sort_problem *problem);
-long long sort_scratch_bytes(const struct sort_problem *problem);
-cudaError_t sort_launch(const struct sort_problem *problem, cudaStream_t stream);
+enum sort_method sort_method_for(const struct sort_problem *problem); /* the fastest */
+/* sort.cuh says which problems each method takes. */
+long long sort_scratch_bytes(const struct sort_problem *problem, enum sort_method method);
+cudaError_t sort_launch(const struct sort_problem *problem, enum sort_method method, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

@@ -4,44 +4,59 @@
 namespace
 {
 
-constexpr i64 SHORTEST_DRAWN = 256, SHORTEST_SELECTED = 2048, LONGEST_SELECTED = INT32_MAX;
-constexpr i64 LENGTH_PER_SELECTED = 4;
+constexpr i64 SHORTEST_NARROWED = 512, LONGEST_NARROWED = INT32_MAX, LENGTH_PER_SELECTED = 4;
 /* A radix sort takes one row at a time, and only a long one fills the GPU. */
-constexpr i64 LONGEST_MERGED = 1 << 22, LONGEST_MERGED_ALONE = 4 * TILE;
+constexpr i64 LONGEST_MERGED = 1 << 21, LONGEST_MERGED_ALONE = 3 << 19;
 
-/* Drawing takes the fewest launches, but a round in every tile for each value that it keeps. The times are
- * nanoseconds on a large GPU, reckoned from counts of instructions and launches. */
-bool drawing_wins(i64 rows, i64 length, i64 keep)
+/* The times are nanoseconds, fitted to those of float32 with positions on an H200. */
+struct estimate {
+    sort_method method;
+    double ns;
+};
+
+estimate fastest(i64 rows, i64 length, i64 keep);
+
+estimate whole_sort(i64 rows, i64 length)
 {
-    if (keep > MOST_DRAWN || length < SHORTEST_DRAWN)
-        return false;
-    i64 tiles = divide_up(length, TILE), values = rows * length;
-    i64 round = (tiles > 1 ? 1000 : 500) + rows * tiles;
-    i64 otherwise =
-        length < SHORTEST_SELECTED ? 6000 + values / 75 : (tiles > 1 ? 30000 : 12000) + values / 200;
-    return keep * round <= otherwise;
+    if (length > (rows > 1 ? LONGEST_MERGED : LONGEST_MERGED_ALONE))
+        return {SORT_BY_RADIX, rows * (45000 + 0.042 * length)};
+    const double levels = log2_up(min64(length, TILE)), merges = log2_up(divide_up(length, TILE));
+    return {merges ? SORT_BY_MERGING : SORT_IN_TILES,
+            1100 * levels + 6000 * merges + (0.00115 * levels + 0.0045 * merges) * rows * length};
 }
 
-/* A sieve reads the values once, but leaves two smaller sorts. */
-bool sieving_wins(i64 rows, i64 length, i64 keep)
+double drawing_ns(i64 rows, i64 length, i64 keep)
 {
-    return keep <= 2048 && length >= 4 * LEAST_LENGTH_PER_SIEVED * keep && length > TILE &&
-           length <= LONGEST_SELECTED && rows * length >= 1 << 22;
+    const i64 tiles = divide_up(length, TILE);
+    return 2000 + 550 * keep + (8 + 1.4 * keep) * rows * tiles +
+           (tiles > 1 ? drawing_ns(rows, tiles * keep, keep) : 0);
 }
 
-sort_method method_for(i64 rows, i64 length, i64 keep, bool wants_positions)
+double selecting_ns(i64 rows, i64 length, i64 keep)
 {
-    if (sieving_wins(rows, length, keep))
-        return SORT_BY_SIEVING;
-    if (drawing_wins(rows, length, keep))
-        return SORT_BY_DRAWING;
-    if (length >= SHORTEST_SELECTED && length <= LONGEST_SELECTED && keep <= length / LENGTH_PER_SELECTED)
-        return SORT_BY_RADIX_SELECT;
-    if (length <= TILE)
-        return SORT_IN_TILES;
-    if (length <= (rows > 1 ? LONGEST_MERGED : LONGEST_MERGED_ALONE))
-        return SORT_BY_MERGING;
-    return wants_positions ? SORT_PAIRS_BY_RADIX : SORT_KEYS_BY_RADIX;
+    return (length <= LONGEST_UNCUT ? 5000 + 0.45 * length : 17000) + 0.0042 * rows * max64(length, TILE) +
+           whole_sort(rows, keep).ns;
+}
+
+double sieving_ns(i64 rows, i64 length, i64 keep)
+{
+    const i64 size = sieve_group_size(length, keep, sizeof(u32));
+    return 5000 + (0.0011 * length + 0.006 * keep * size) * rows +
+           fastest(rows, divide_up(length, size), keep).ns + fastest(rows, keep * size, keep).ns;
+}
+
+estimate fastest(i64 rows, i64 length, i64 keep)
+{
+    estimate best = whole_sort(rows, length);
+    auto consider = [&](sort_method method, double ns) { best = ns < best.ns ? estimate{method, ns} : best; };
+    const bool may_narrow = length >= SHORTEST_NARROWED && length <= LONGEST_NARROWED;
+    if (keep <= MOST_DRAWN && keep < length)
+        consider(SORT_BY_DRAWING, drawing_ns(rows, length, keep));
+    if (may_narrow && keep <= length / LENGTH_PER_SELECTED)
+        consider(SORT_BY_RADIX_SELECT, selecting_ns(rows, length, keep));
+    if (may_narrow && keep <= min64(length / LEAST_LENGTH_PER_SIEVED, MOST_SIEVED))
+        consider(SORT_BY_SIEVING, sieving_ns(rows, length, keep));
+    return best;
 }
 
 template <class K> void sort(const sorting<K> &s, sort_launcher &launcher);
@@ -53,25 +68,29 @@ template <class T, class K> void sort_by_sieving(const sorting<K> &s, sort_launc
     sort(gather_groups<T>(s, groups, launcher), launcher);
 }
 
-template <class K> void sort(const sorting<K> &s, sort_launcher &launcher)
+template <class K> void sort(const sorting<K> &s, sort_method method, sort_launcher &launcher)
 {
-    switch (method_for(s.rows, s.length, s.keep, s.wants_positions)) {
+    switch (method) {
     case SORT_BY_SIEVING: return sort_by_sieving<K>(s, launcher);
     case SORT_BY_DRAWING: return sort_by_drawing(s, launcher);
     case SORT_BY_RADIX_SELECT: return sort(select_by_radix(s, launcher), launcher);
     case SORT_IN_TILES:
     case SORT_BY_MERGING: return sort_by_merging(s, launcher);
-    case SORT_KEYS_BY_RADIX:
-    case SORT_PAIRS_BY_RADIX: return sort_by_radix(s, launcher);
+    case SORT_BY_RADIX: return sort_by_radix(s, launcher);
     }
 }
 
-template <class Half> void sort_halves(const sorting<u32> &s, sort_launcher &launcher)
+template <class K> void sort(const sorting<K> &s, sort_launcher &launcher)
 {
-    if (sieving_wins(s.rows, s.length, s.keep))
+    sort(s, fastest(s.rows, s.length, s.keep).method, launcher);
+}
+
+template <class Half> void sort_halves(const sorting<u32> &s, sort_method method, sort_launcher &launcher)
+{
+    if (method == SORT_BY_SIEVING)
         sort_by_sieving<Half>(s, launcher);
     else
-        sort(widened<Half>(s, launcher), launcher);
+        sort(widened<Half>(s, launcher), method, launcher);
 }
 
 template <class K> sorting<K> sorting_of(const sort_problem &p)
@@ -88,15 +107,15 @@ template <class K> sorting<K> sorting_of(const sort_problem &p)
             p.positions};
 }
 
-sort_launcher sort(const sort_problem &p, bool only_measures, cudaStream_t stream)
+sort_launcher sort(const sort_problem &p, sort_method method, bool only_measures, cudaStream_t stream)
 {
     sort_launcher launcher = {only_measures, (char *)p.scratch, stream, 0, cudaSuccess};
     switch (p.dtype) {
-    case HM_FLOAT16: sort_halves<float16>(sorting_of<u32>(p), launcher); break;
-    case HM_BFLOAT16: sort_halves<bfloat16>(sorting_of<u32>(p), launcher); break;
+    case HM_FLOAT16: sort_halves<float16>(sorting_of<u32>(p), method, launcher); break;
+    case HM_BFLOAT16: sort_halves<bfloat16>(sorting_of<u32>(p), method, launcher); break;
     case HM_INT32:
-    case HM_FLOAT32: sort(sorting_of<u32>(p), launcher); break;
-    default: sort(sorting_of<u64>(p), launcher);
+    case HM_FLOAT32: sort(sorting_of<u32>(p), method, launcher); break;
+    default: sort(sorting_of<u64>(p), method, launcher);
     }
     return launcher;
 }
@@ -116,15 +135,15 @@ cudaError_t sort_load(void)
 
 sort_method sort_method_for(const sort_problem *p)
 {
-    return method_for(p->rows, p->length, p->keep, p->wants_positions);
+    return fastest(p->rows, p->length, p->keep).method;
 }
 
-long long sort_scratch_bytes(const sort_problem *problem)
+long long sort_scratch_bytes(const sort_problem *problem, sort_method method)
 {
-    return (long long)sort(*problem, true, nullptr).used;
+    return (long long)sort(*problem, method, true, nullptr).used;
 }
 
-cudaError_t sort_launch(const sort_problem *problem, cudaStream_t stream)
+cudaError_t sort_launch(const sort_problem *problem, sort_method method, cudaStream_t stream)
 {
-    return sort(*problem, false, stream).code;
+    return sort(*problem, method, false, stream).code;
 }

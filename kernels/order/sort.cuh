@@ -8,7 +8,9 @@
 
 /* A tile is what a block holds at a time. */
 constexpr int ITEMS = 16, TILE = THREADS * ITEMS;
-constexpr int MOST_DRAWN = 64, LEAST_LENGTH_PER_SIEVED = 64;
+constexpr int MOST_DRAWN = 64, MOST_SIEVED = 4096, LEAST_LENGTH_PER_SIEVED = 64;
+/* A radix select gives one block a whole row of this length. */
+constexpr i64 LONGEST_UNCUT = 4 * TILE;
 
 template <class K> struct sorting {
     static constexpr int BITS = 8 * sizeof(K);
@@ -124,6 +126,7 @@ template <class K> cudaError_t load_selecting();
 template <class T, class K> sorting<K> rank_groups(const sorting<K> &s, sort_launcher &launcher);
 template <class T, class K>
 sorting<K> gather_groups(const sorting<K> &s, const sorting<K> &groups, sort_launcher &launcher);
+i64 sieve_group_size(i64 length, i64 keep, int value_bytes);
 /* The same sort, of a copy in float32. */
 template <class Half> sorting<u32> widened(const sorting<u32> &s, sort_launcher &launcher);
 cudaError_t load_sieving();

@@ -10,7 +10,7 @@ namespace
 {
 
 constexpr int DIGIT_BITS = 11, BINS = 1 << DIGIT_BITS, BINS_PER_THREAD = BINS / THREADS;
-constexpr i64 ENOUGH_BLOCKS = 1024, SHORTEST_CHUNK = 2 * TILE, LONGEST_UNCUT = 4 * TILE;
+constexpr i64 ENOUGH_BLOCKS = 1024, SHORTEST_CHUNK = 2 * TILE;
 
 template <class K> constexpr int DIGITS = (8 * sizeof(K) + DIGIT_BITS - 1) / DIGIT_BITS;
 

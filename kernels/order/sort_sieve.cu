@@ -86,14 +86,11 @@ template <class Half> __global__ void widen_all(const __grid_constant__ sieve_ar
         in.out[i] = bits_from<u32>(((const Half *)in.s.in)[i]);
 }
 
-/* The two sorts that follow are then about as long as each other. */
 template <class T, class K> sieve_arguments<K> sieve_of(const sorting<K> &s)
 {
     sieve_arguments<K> in = {};
     in.s = s;
-    i64 lanes = FEWEST_LANES;
-    while (lanes < WARP && 2 * s.keep * (lanes * PER_LANE<T>)*(lanes * PER_LANE<T>) < s.length)
-        lanes *= 2;
+    const i64 lanes = sieve_group_size(s.length, s.keep, sizeof(T)) / PER_LANE<T>;
     in.lane_bits = log2_up(lanes);
     in.groups = (unsigned)divide_up(s.length, lanes * PER_LANE<T>);
     in.blocks = (unsigned)divide_up(in.groups * lanes, THREADS);
@@ -101,6 +98,16 @@ template <class T, class K> sieve_arguments<K> sieve_of(const sorting<K> &s)
 }
 
 } // namespace
+
+/* The two sorts that follow are then about as long as each other. */
+i64 sieve_group_size(i64 length, i64 keep, int value_bytes)
+{
+    const i64 per_lane = PACKS * PACK_BYTES / value_bytes;
+    i64 size = FEWEST_LANES * per_lane;
+    while (size < WARP * per_lane && 2 * keep * size * size < length)
+        size *= 2;
+    return size;
+}
 
 template <class T, class K> sorting<K> rank_groups(const sorting<K> &s, sort_launcher &launcher)
 {

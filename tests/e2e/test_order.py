@@ -34,7 +34,7 @@ def test_sizes(differential, shape):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_the_top_of_many_halves(daemon, dtype):
     """The larger is made in strips."""
-    for rows in 129, 1025:
+    for rows in 33, 1025:
         program = f"""
             x = {dtype}((arange(1 << 17) + arange({rows})[:, None]) % 65521 == 0) * 3 - 1
             float32(topk(x, 3)), argtopk(x, 3)"""

@@ -214,7 +214,7 @@ struct node *scanned(struct graph *g, struct node *a, int axis)
 /* Picking a few of many values takes one pass over them, which a cast before it would triple. */
 static bool is_sorted_as_halves(const struct node *a, int64_t keep)
 {
-    enum { FEWEST_VALUES = (1 << 24) + 1, LENGTH_PER_KEPT = 256 };
+    enum { FEWEST_VALUES = 1 << 22, LENGTH_PER_KEPT = 256 };
     return dtype_is_half(a->dtype) && a->size >= FEWEST_VALUES &&
            keep <= a->shape.size[a->shape.rank - 1] / LENGTH_PER_KEPT;
 }

@@ -80,14 +80,14 @@ TEST_EACH(sort_without_positions, 4 * 3 * 2)
 }
 
 /* On a GPU, rows this long are sorted one by one. */
-TEST_EACH(several_rows_may_be_very_long, 2)
+TEST_EACH(several_rows_may_be_very_long, 6)
 {
     if (rig_backend()->host_is_device)
         return;
     struct rig *rig = rig_new(_i, 1);
-    struct sort_step *sort =
-        add_sort(rig, HM_FLOAT32, (struct sorting){2, (1 << 22) + 3, -1}, _i, FILL_EDGES);
-    if (_i && sort->values != NO_SLOT)
+    struct sort_step *sort = add_sort(rig, _i < 4 ? HM_FLOAT32 : HM_INT64,
+                                      (struct sorting){2, (1 << 21) + 3, -1}, _i / 2 == 1, FILL_EDGES);
+    if (_i % 2 && sort->values != NO_SLOT)
         sort->positions = NO_SLOT;
     rig_check_and_free(rig);
 }

@@ -78,8 +78,7 @@ static int64_t count_wrong(const struct sort_problem *p)
     struct entry *entries = emulator_allocate(p->length * (int64_t)sizeof *entries);
     int64_t wrong = 0;
     direction = p->descending ? -1 : 1;
-    /* Of very many rows, some are checked. */
-    for (int64_t row = p->rows - 1; row >= 0; row -= 1 + p->rows * p->length / 200000) {
+    for (int64_t row = 0; row < p->rows; row++) {
         for (int64_t i = 0; i < p->length; i++) {
             long double value = value_at(p->in, p->dtype, row * p->length + i);
             entries[i] = (struct entry){value, i, isnan(value)};
@@ -117,7 +116,6 @@ static void check_sort(int turn, int64_t rows, int64_t length, int64_t keep, enu
                              .keep = keep,
                              .descending = random_below(2),
                              .wants_positions = turn / 4 % 2};
-    ck_assert_int_eq(sort_method_for(&p), method);
     void *in = emulator_allocate(rows * length * size_of(p.dtype));
     fill(in, p.dtype, rows * length, turn % N_PATTERNS);
     p.in = in;
@@ -128,14 +126,13 @@ static void check_sort(int turn, int64_t rows, int64_t length, int64_t keep, enu
     struct sort_problem launched = p;
     if (p.dtype == HM_FLOAT32 && turn % 3 == 1)
         launched.dtype = HM_BFLOAT16, launched.in = halved(in, rows * length);
-    launched.scratch = emulator_allocate(sort_scratch_bytes(&launched));
-    ck_assert(sort_load() == cudaSuccess && sort_launch(&launched, NULL) == cudaSuccess);
+    launched.scratch = emulator_allocate(sort_scratch_bytes(&launched, method));
+    ck_assert(sort_load() == cudaSuccess && sort_launch(&launched, method, NULL) == cudaSuccess);
     ck_assert_msg(!count_wrong(&p), "turn %d: %lld of %lldx%lld", turn, p.keep, p.rows, p.length);
 }
 
 enum { TURNS = 8 * N_PATTERNS };
 
-/* All, or so many that neither drawing nor selecting is worth it. */
 static int64_t most_of(int64_t length)
 {
     return random_below(2) ? length : length - random_below(length / 2 + 1);
@@ -161,12 +158,12 @@ TEST(middling_rows_are_merged)
     }
 }
 
-TEST(a_long_row_goes_to_the_radix_sort)
+TEST(rows_go_to_the_radix_sort_one_by_one)
 {
     for (int turn = 0; turn < TURNS; turn++) {
         emulator_reset((uint64_t)turn);
-        int64_t length = 16385 + random_below(2000);
-        check_sort(turn, 1, length, most_of(length), turn / 4 % 2 ? SORT_PAIRS_BY_RADIX : SORT_KEYS_BY_RADIX);
+        int64_t length = 1 + random_below(5000);
+        check_sort(turn, PICK(1, 2), length, most_of(length), SORT_BY_RADIX);
     }
 }
 
@@ -193,10 +190,10 @@ TEST(many_values_are_selected_and_then_sorted)
 
 TEST(a_few_of_very_many_are_sieved)
 {
-    for (int turn = 0; turn < 8; turn++) {
+    for (int turn = 0; turn < TURNS; turn++) {
         emulator_reset((uint64_t)turn);
-        int64_t length = PICK(8192, 5000 + random_below(60000));
-        check_sort(turn, (1 << 22) / length + 1, length, 1 + random_below(length / 256), SORT_BY_SIEVING);
+        int64_t length = turn % 19 ? PICK(64, 8192, 64 + random_below(9000)) : 140000 + random_below(9000);
+        check_sort(turn, PICK(1, 3), length, PICK(1, 1 + random_below(length / 64)), SORT_BY_SIEVING);
     }
 }
 
@@ -206,18 +203,22 @@ static enum sort_method method_for(int64_t rows, int64_t length, int64_t keep)
         &(struct sort_problem){.dtype = HM_FLOAT32, .rows = rows, .length = length, .keep = keep});
 }
 
-TEST(drawing_gives_way_as_its_rounds_add_up)
+/* Each was the fastest by a fifth or more on an H200. */
+TEST(the_method_suits_the_sizes)
 {
-    ck_assert_int_eq(method_for(1, 1000000, 10), SORT_BY_DRAWING);
-    ck_assert_int_eq(method_for(1, 1000000, 64), SORT_BY_RADIX_SELECT);
-    ck_assert_int_eq(method_for(65536, 1024, 2), SORT_BY_DRAWING);
-    ck_assert_int_eq(method_for(65536, 256, 10), SORT_IN_TILES);
+    ck_assert_int_eq(method_for(1, 1 << 20, 4), SORT_BY_DRAWING);
+    ck_assert_int_eq(method_for(1, 1 << 20, 128), SORT_BY_RADIX_SELECT);
+    ck_assert_int_eq(method_for(512, 65536, 10), SORT_BY_SIEVING);
+    ck_assert_int_eq(method_for(32768, 1024, 1), SORT_BY_SIEVING);
+    ck_assert_int_eq(method_for(131072, 256, 1), SORT_IN_TILES);
+    ck_assert_int_eq(method_for(1, 65536, 65536), SORT_BY_MERGING);
+    ck_assert_int_eq(method_for(2, 1 << 22, 1 << 22), SORT_BY_RADIX);
 }
 
 TEST(a_merge_carries_only_narrow_positions_and_only_if_they_are_wanted)
 {
     struct sort_problem p = {.dtype = HM_FLOAT32, .rows = 1024, .length = 65536, .keep = 65536};
-    ck_assert_int_eq(sort_scratch_bytes(&p), p.rows * p.length * 2 * 4);
+    ck_assert_int_eq(sort_scratch_bytes(&p, SORT_BY_MERGING), p.rows * p.length * 2 * 4);
     p.wants_positions = true;
-    ck_assert_int_eq(sort_scratch_bytes(&p), p.rows * p.length * 2 * (4 + 4));
+    ck_assert_int_eq(sort_scratch_bytes(&p, SORT_BY_MERGING), p.rows * p.length * 2 * (4 + 4));
 }

@@ -29,7 +29,7 @@ static bool problem_of(const struct launch *launch, int job, struct sort_problem
 static int64_t scratch_bytes(const struct launch *launch)
 {
     struct sort_problem problem;
-    return problem_of(launch, 0, &problem) ? sort_scratch_bytes(&problem) : 0;
+    return problem_of(launch, 0, &problem) ? sort_scratch_bytes(&problem, sort_method_for(&problem)) : 0;
 }
 
 static hm_status launch_sort(struct launch *launch, struct error *err)
@@ -37,7 +37,8 @@ static hm_status launch_sort(struct launch *launch, struct error *err)
     struct sort_problem problem;
     hm_status status = HM_OK;
     for (int job = 0; job < launch->n_jobs && status == HM_OK && problem_of(launch, job, &problem); job++)
-        status = check_cuda(sort_launch(&problem, launch->stream->handle), "launching a sort", err);
+        status = check_cuda(sort_launch(&problem, sort_method_for(&problem), launch->stream->handle),
+                            "launching a sort", err);
     return status;
 }
 
@@ -50,8 +51,7 @@ static void explain(const struct launch *launch, struct step_choice *choice)
         [SORT_BY_RADIX_SELECT] = {"radix_select", "most of a row is dropped, so only what is kept is sorted"},
         [SORT_IN_TILES] = {"sort_tiles", "a row fits in shared memory"},
         [SORT_BY_MERGING] = {"merge_runs", "a row's tiles are sorted in shared memory, and then merged"},
-        [SORT_KEYS_BY_RADIX] = {"cub::DeviceRadixSort::SortKeys", "long rows, and no positions are needed"},
-        [SORT_PAIRS_BY_RADIX] = {"cub::DeviceRadixSort::SortPairs", "long rows, with their positions"}};
+        [SORT_BY_RADIX] = {"cub::DeviceRadixSort", "a row is long enough to fill the GPU"}};
     static const struct step_choice unknown = {
         "sort", "the method depends on a length that is known only on the way"};
     struct sort_problem problem;
@@ -75,7 +75,7 @@ static hm_status warm(const struct gpu *gpu, const struct stream *stream, void *
                                        .positions = variant % 2 ? (void *)(area + 2 * MIB) : NULL,
                                        .wants_positions = variant % 2,
                                        .scratch = area + 3 * MIB};
-        status = check_cuda(sort_launch(&problem, stream->handle), "warming up sorts", err);
+        status = check_cuda(sort_launch(&problem, SORT_BY_RADIX, stream->handle), "warming up sorts", err);
     }
     return status;
 }
