@@ -94,10 +94,10 @@ TEST(a_kernel_is_compiled_once_even_across_restarts)
         struct kernel *kernel = acquire(cache, OP_negative);
         ck_assert_ptr_eq(acquire(cache, OP_negative), kernel);
         assert_settles_at(cache, !start, start, 1);
-        ck_assert_str_eq(kernel_function(cache, kernel, ENTRY_ONE), kernel_entry_names[ENTRY_ONE]);
+        ck_assert_str_eq(kernel_function(cache, kernel), MAP_ENTRY_NAME);
         kernel_release(cache, kernel);
         kernel_release(cache, kernel);
-        ck_assert_ptr_nonnull(kernel_function(cache, acquire(cache, OP_negative), ENTRY_ONE));
+        ck_assert_ptr_nonnull(kernel_function(cache, acquire(cache, OP_negative)));
         assert_settles_at(cache, !start, start, 1);
         close_cache(cache);
     }
@@ -111,13 +111,13 @@ TEST(a_held_kernel_is_never_unloaded_and_a_released_one_makes_room)
     assert_settles_at(cache, 1, 0, 1);
     struct kernel *second = acquire(cache, OP_abs);
     assert_settles_at(cache, 1, 0, 1);
-    ck_assert_ptr_nonnull(kernel_function(cache, first, ENTRY_ONE));
-    ck_assert_ptr_null(kernel_function(cache, second, ENTRY_ONE));
+    ck_assert_ptr_nonnull(kernel_function(cache, first));
+    ck_assert_ptr_null(kernel_function(cache, second));
 
     kernel_release(cache, first);
-    ck_assert_ptr_null(kernel_function(cache, second, ENTRY_ONE));
+    ck_assert_ptr_null(kernel_function(cache, second));
     assert_settles_at(cache, 2, 0, 1);
-    ck_assert_ptr_nonnull(kernel_function(cache, second, ENTRY_ONE));
+    ck_assert_ptr_nonnull(kernel_function(cache, second));
     close_cache(cache);
 }
 
@@ -143,7 +143,7 @@ TEST(a_kernel_that_cannot_load_is_not_tried_again)
     assert_settles_at(cache, 1, 0, 0);
     loading_fails = false;
     ck_assert(kernel_failed(kernel));
-    ck_assert_ptr_null(kernel_function(cache, kernel, ENTRY_ONE));
+    ck_assert_ptr_null(kernel_function(cache, kernel));
     assert_settles_at(cache, 1, 0, 0);
     close_cache(cache);
 }

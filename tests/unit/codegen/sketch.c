@@ -95,10 +95,8 @@ void assert_compiles(const struct map_step *map)
     ck_assert_ptr_nonnull(source);
     ck_assert_msg(nvrtc_compile(blob_text(source), 90, &cubin, &err) == HM_OK, "%s", err.message);
     ck_assert_mem_eq(cubin->data, ELFMAG, SELFMAG);
-    for (int entry = 0; entry < N_ENTRIES; entry++) {
-        const char *name = kernel_entry_names[entry];
-        ck_assert_ptr_nonnull(memmem(cubin->data, cubin->size, name, strlen(name) + 1));
-    }
+    ck_assert_ptr_nonnull(
+        memmem(cubin->data, cubin->size, ".text." MAP_ENTRY_NAME, sizeof ".text." MAP_ENTRY_NAME));
     blob_release(cubin);
     blob_release(source);
     free(recipe);

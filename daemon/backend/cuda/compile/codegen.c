@@ -6,8 +6,6 @@
 #include "backend/cuda/compile/map_layout.h"
 #include "backend/tile/spelling.h"
 
-const char *const kernel_entry_names[N_ENTRIES] = {"map"};
-
 struct generator {
     struct blob *out;
     const struct map_recipe *recipe;
@@ -150,7 +148,7 @@ static void write_entry(struct blob *out, const struct map_recipe *recipe)
                 "  Body body = {{Recipe(), arguments.header, arguments.words, %s}};\n"
                 "  sweep(body);\n"
                 "}\n",
-                is_light_reduction ? ", REDUCE_BLOCKS" : "", kernel_entry_names[ENTRY_ONE],
+                is_light_reduction ? ", REDUCE_BLOCKS" : "", MAP_ENTRY_NAME,
                 recipe_geometry_words(recipe) + jobs * recipe_job_words(recipe),
                 recipe->is_batch ? "blockIdx.z" : "0");
 }

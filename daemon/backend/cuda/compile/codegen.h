@@ -6,9 +6,7 @@
 #include "base/blob.h"
 #include "kernels/map/map_recipe.h"
 
-enum kernel_entry { ENTRY_ONE, N_ENTRIES };
-
-extern const char *const kernel_entry_names[N_ENTRIES];
+#define MAP_ENTRY_NAME "map"
 
 /* NULL if memory is short. */
 struct blob *codegen_source(const struct map_recipe *recipe);

@@ -154,8 +154,7 @@ bool fused_look_for_kernels(struct fused *fused, enum company company)
         return false;
     int *n_loaded = &fused->n_loaded[company];
     for (struct kernel *kernel; (kernel = fused->kernels[company][*n_loaded]); ++*n_loaded)
-        if (!(fused->functions[company][*n_loaded] =
-                  kernel_function(fused->fuser->kernels, kernel, ENTRY_ONE)))
+        if (!(fused->functions[company][*n_loaded] = kernel_function(fused->fuser->kernels, kernel)))
             return false;
     return fused->is_loaded[company] = *n_loaded == tiling_kernels(fused->fusion.tilings[company]);
 }

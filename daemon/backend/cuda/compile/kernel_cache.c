@@ -22,7 +22,7 @@ struct kernel {
     _Atomic enum kernel_state state; /* changes under the lock; once loaded, the entries need none */
     int holders;
     cudaLibrary_t library;
-    cudaKernel_t entries[N_ENTRIES];
+    cudaKernel_t entry;
     enum kernel_kind kind;
     void *key;                  /* its recipe, or else its source */
     struct kernel *prev, *next; /* in the queue, or among the spare ones */
@@ -138,16 +138,14 @@ static hm_status load(const struct kernel_cache *cache, struct kernel *kernel, c
     cudaLibrary_t library;
     cudaError_t code = cudaLibraryLoadData(&library, cubin->data, NULL, NULL, 0, NULL, NULL, 0);
     bool opened = code == cudaSuccess;
-    for (int entry = 0; entry < (kernel->kind != OF_RECIPE ? 1 : N_ENTRIES) && code == cudaSuccess; entry++) {
-        struct cudaFuncAttributes attributes;
-        code = cudaLibraryGetKernel(&kernel->entries[entry], library,
-                                    kernel->kind != OF_RECIPE ? TILE_ENTRY_NAME : kernel_entry_names[entry]);
-        /* Loading is lazy: this question forces it here, or else the first launch would pay. */
-        if (code == cudaSuccess)
-            code = cudaFuncGetAttributes(&attributes, kernel->entries[entry]);
-    }
     if (code == cudaSuccess)
-        code = configure(cache, kernel->entries[0], kernel->kind);
+        code = cudaLibraryGetKernel(&kernel->entry, library,
+                                    kernel->kind == OF_RECIPE ? MAP_ENTRY_NAME : TILE_ENTRY_NAME);
+    /* Loading is lazy: this question forces it here, or else the first launch would pay. */
+    if (code == cudaSuccess)
+        code = cudaFuncGetAttributes(&(struct cudaFuncAttributes){0}, kernel->entry);
+    if (code == cudaSuccess)
+        code = configure(cache, kernel->entry, kernel->kind);
     if (code == cudaSuccess) {
         kernel->library = library;
         return HM_OK;
@@ -288,12 +286,12 @@ void kernel_release(struct kernel_cache *cache, struct kernel *kernel)
     pthread_mutex_unlock(&cache->lock);
 }
 
-const void *kernel_function(struct kernel_cache *cache, struct kernel *kernel, enum kernel_entry entry)
+const void *kernel_function(struct kernel_cache *cache, struct kernel *kernel)
 {
     enum kernel_state state = kernel->state;
     if (state == KERNEL_UNASKED)
         ask_for(cache, kernel);
-    return state == KERNEL_LOADED ? kernel->entries[entry] : NULL;
+    return state == KERNEL_LOADED ? kernel->entry : NULL;
 }
 
 bool kernel_failed(const struct kernel *kernel)

@@ -22,14 +22,14 @@ void kernel_cache_count(struct kernel_cache *cache, struct backend_counters *cou
 /* Asks for the recipe's kernel, which stays loaded once it is, until it is released. NULL if memory is short.
  */
 struct kernel *kernel_acquire(struct kernel_cache *cache, const struct map_recipe *recipe);
-/* The same for a text from tile_source(). Its kernel has only ENTRY_ONE. */
+/* The same for a text from tile_source(). */
 struct kernel *kernel_acquire_tiles(struct kernel_cache *cache, const char *source);
 /* And for one from chain_source(). */
 struct kernel *kernel_acquire_chain(struct kernel_cache *cache, const char *source);
 void kernel_release(struct kernel_cache *cache, struct kernel *kernel);
 /* For cudaLaunchKernel, or NULL while the kernel is not loaded. Asks again for one that there was no room
  * for. */
-const void *kernel_function(struct kernel_cache *cache, struct kernel *kernel, enum kernel_entry entry);
+const void *kernel_function(struct kernel_cache *cache, struct kernel *kernel);
 /* It could not be compiled or loaded, and never will be. */
 bool kernel_failed(const struct kernel *kernel);
 

@@ -41,7 +41,7 @@ void chain_forget(const struct gpu *gpu, struct chain_kernel *own)
 
 static const void *function_of(const struct gpu *gpu, const struct chain_kernel *own)
 {
-    return kernel_function(gpu->kernels, own->kernel, ENTRY_ONE);
+    return kernel_function(gpu->kernels, own->kernel);
 }
 
 bool chain_is_awaited(const struct gpu *gpu, const struct chain_kernel *own)

@@ -209,7 +209,7 @@ static void want_kernels(const struct launch *launch)
 
 static const void *function_of(const struct gpu *gpu, struct kernel *kernel)
 {
-    return kernel ? kernel_function(gpu->kernels, kernel, ENTRY_ONE) : NULL;
+    return kernel ? kernel_function(gpu->kernels, kernel) : NULL;
 }
 
 static bool has_failed(const struct kernel *kernel)
