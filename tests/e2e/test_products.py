@@ -158,3 +158,12 @@ def test_a_one_hot_product_is_a_scatter(differential, dtype):
     differential.add(programs[0], inputs, deterministic=True)
     differential.add_each([*programs, "(arange(256)[::-1, None] == ids) @ x"], **inputs)
     differential.check()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_one_hot_sum_that_overflows_spoils_no_other_class(daemon, dtype):
+    ids = np.arange(2**14) % 256
+    x = np.where(ids == 5, np.finfo(dtype).max, 1).astype(dtype)
+    inputs = {"ids": ids, "x": x}
+    (sums,) = daemon.form_job("x @ (ids[:, None] == arange(256))", inputs, format="safetensors").ok().outputs
+    np.testing.assert_array_equal(sums, np.where(np.arange(256) == 5, np.inf, 64))

@@ -4,6 +4,8 @@
 
 /* With fewer classes the additions crowd each other, and a dense product is cheap. */
 enum { MANY_CLASSES = 256, LARGE_MATRIX = 1 << 22 };
+/* A sum's terms are added one after another, so more would lose digits. */
+enum { MOST_FLOAT32_TERMS = 1 << 14 };
 
 struct labels {
     struct node *ids;
@@ -70,12 +72,13 @@ struct node *one_hot_counts(struct graph *g, struct node *a, int class_axis)
 }
 
 /* Additions to one place take turns on a GPU, so neighbouring rows go to different copies of the sums. */
-static int64_t count_copies(const struct graph *g, int64_t n_terms, int64_t n_sums)
+static int64_t count_copies(const struct graph *g, const struct node *b, int64_t n_sums)
 {
-    enum { MOST_COPIES = 32, MOST_SUMS = 1 << 19, LEAST_TERMS_PER_SUM = 16 };
+    enum { USUAL_COPIES = 32, MOST_SUMS = 1 << 22, LEAST_TERMS_PER_SUM = 16 };
     int64_t copies = 1;
-    while (!g->options->host_is_device && copies < MOST_COPIES &&
-           2 * copies * n_sums <= min64(MOST_SUMS, n_terms / LEAST_TERMS_PER_SUM))
+    while (!g->options->host_is_device &&
+           (copies < USUAL_COPIES || b->shape.size[0] / copies > MOST_FLOAT32_TERMS) &&
+           2 * copies * n_sums <= min64(MOST_SUMS, b->size / LEAST_TERMS_PER_SUM))
         copies *= 2;
     return copies;
 }
@@ -95,13 +98,15 @@ struct node *one_hot_product(struct graph *g, struct node *a, int class_axis, st
     need_exact_size(g, b->size);
     int64_t n_classes = a->shape.size[class_axis], columns = b->shape.size[1];
     struct shape plane = matrix_shape(n_classes + 1, columns);
-    int64_t n_sums = shape_size(&plane), copies = count_copies(g, b->size, n_sums);
+    int64_t n_sums = shape_size(&plane), copies = count_copies(g, b, n_sums);
     struct node *classes = classes_of(g, a, class_axis);
     struct node *copy = apply_integer(g, OP_bitwise_and, coordinates(g, &classes->shape, 0), copies - 1);
-    /* The terms are added one after another, which would lose digits in a narrower type. */
-    struct node *terms = dtype_is_float(b->dtype) ? cast(g, b, HM_FLOAT64) : b;
+    bool are_many = b->shape.size[0] / copies > MOST_FLOAT32_TERMS || g->options->host_is_device;
+    struct node *terms =
+        dtype_is_float(b->dtype) ? cast(g, b, are_many ? HM_FLOAT64 : register_type(b->dtype)) : b;
     /* Where finite terms can overflow a sum, the others get a copy to themselves. */
-    bool sets_apart = terms->dtype == b->dtype && dtype_is_float(b->dtype);
+    bool sets_apart =
+        dtype_is_float(b->dtype) && b->dtype != HM_FLOAT16 && terms->dtype == register_type(b->dtype);
     if (sets_apart)
         copy = choose(g, apply(g, OP_isfinite, b, NULL), copy, integer(g, copies));
     struct node *row = apply(g, OP_add, apply_integer(g, OP_multiply, copy, n_classes + 1), classes);

@@ -311,6 +311,8 @@ static int choose_lane_bits(const struct map_recipe *recipe, const struct map_gr
         fewest = has_long_runs ? 0 : fewest;
     } else {
         bits = (int)max64(bits, bits_for(grid->swept, 1));
+        /* Where a warp would have only a pass or two, starting and merging take most of its time. */
+        fewest = (int)min64(fewest, max64(bits_for(divide_up(grid->swept, 4 * recipe->depth), fewest), 3));
     }
     /* With kept items to spare, fewer lanes mean less merging. */
     while (bits > fewest && kept_blocks(grid, bits - 1) >= 2 * wave)
