@@ -20,7 +20,8 @@ struct matmul {
     hm_dtype dtype;
     int64_t batch, m, n, k;
     struct matrix_view a, b, c;
-    bool accumulates; /* adds to c; not in a half type */
+    bool accumulates;   /* adds to c; not in a half type */
+    bool is_misaligned; /* of a half type: in some operand, the lines don't all start on 16 bytes */
 };
 
 enum { SMALL_GEMM_JOBS = 128 };
@@ -87,6 +88,18 @@ cudaError_t tall_gemm_launch(const struct matmul *product, void *scratch, cudaSt
 cudaError_t tiled_gemm_load(void);
 cudaError_t tiled_gemm_launch(const struct matmul *product, const struct matrix_view *earlier,
                               cudaStream_t stream);
+
+enum { HALVES_IN_PACK = 8 };
+
+/* Fewer than 2^31 halves. In `to`, each line is padded with zeros to a multiple of 16 bytes. */
+struct realignment {
+    void *to;
+    const void *from;
+    int64_t line_stride;
+    unsigned lines, length;
+};
+cudaError_t realign_load(void);
+cudaError_t realign_launch(const struct realignment *copy, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

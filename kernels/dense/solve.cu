@@ -51,6 +51,27 @@ __global__ void __launch_bounds__(THREADS) clamp_pivots_kernel(const pivot_argum
         in.pivots[i] = min(max(in.pivots[i], 1), in.n);
 }
 
+template <class To, class From> struct cast_arguments {
+    To *to;
+    const From *from;
+    int64_t count;
+};
+
+template <class To, class From>
+__global__ void __launch_bounds__(THREADS) cast_kernel(const cast_arguments<To, From> in)
+{
+    const long long i = thread_number();
+    if (i < in.count)
+        in.to[i] = (To)in.from[i];
+}
+
+template <class To, class From>
+cudaError_t launch_cast(To *to, const From *from, int64_t count, cudaStream_t stream)
+{
+    return launch_kernel(cast_kernel<To, From>, (unsigned)divide_up(count, THREADS), 0, stream,
+                         cast_arguments<To, From>{to, from, count});
+}
+
 } // namespace
 
 cudaError_t small_systems_launch(const small_systems *systems, hm_dtype dtype, cudaStream_t stream)
@@ -69,4 +90,14 @@ cudaError_t clamp_pivots_launch(int *pivots, int count, int n, cudaStream_t stre
 {
     return launch_kernel(clamp_pivots_kernel, (unsigned)divide_up(count, THREADS), 0, stream,
                          pivot_arguments{pivots, count, n});
+}
+
+cudaError_t widen_launch(double *to, const float *from, int64_t count, cudaStream_t stream)
+{
+    return launch_cast(to, from, count, stream);
+}
+
+cudaError_t narrow_launch(float *to, const double *from, int64_t count, cudaStream_t stream)
+{
+    return launch_cast(to, from, count, stream);
 }

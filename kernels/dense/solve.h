@@ -17,6 +17,8 @@ cudaError_t small_systems_launch(const struct small_systems *systems, hm_dtype d
 cudaError_t addresses_launch(void **out, void *first, int64_t bytes_apart, int count, cudaStream_t stream);
 /* Brings each pivot into the range from 1 to n. */
 cudaError_t clamp_pivots_launch(int *pivots, int count, int n, cudaStream_t stream);
+cudaError_t widen_launch(double *to, const float *from, int64_t count, cudaStream_t stream);
+cudaError_t narrow_launch(float *to, const double *from, int64_t count, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,7 @@ thousands of shapes. The CPU backend gets the first few of each kind.
 
 import os
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pytest
@@ -123,8 +124,11 @@ def test_long_sums_keep_their_last_terms(daemon, dtype):
     store_pool(daemon, dtype, 256 * 65544)
     sweep = Sweep(daemon)
     sweep.check_dense(dtype, (1, 1), 64, 64, 11528, Layout(), Layout())
+    for left, right in product([Layout(), Layout(True, 1, 3)], [Layout(False, 0, 1), Layout(True, 8)]):
+        sweep.check_dense(dtype, (1, 1), 33, 21, 4096 + 5 * left.padding, left, right)
     if daemon.backend == "cuda":
         sweep.check_dense(dtype, (1, 1), 128, 256, 65544, Layout(), Layout())
+        sweep.check_dense(dtype, (1, 1), 101, 201, 65536, Layout(True), Layout())  # copied in three parts
         for k in range(8, 70000, 64):
             sweep.check_dense(dtype, (1, 1), 64, 64, k, Layout(), Layout())
     sweep.conclude("cuBLAS GEMM")

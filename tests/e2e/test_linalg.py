@@ -113,7 +113,7 @@ def test_svd(daemon, dtype):
     deficient = [drawn((n, 3), dtype) @ drawn((3, n), dtype) for n in (6, 128)]
     for a in (
         [drawn(shape, dtype) for shape in [*OBLONGS, (130, 128)]] + deficient + [np.zeros((2, 3, 3), dtype)]
-    ):
+    ) + [np.ones((128, 128), dtype)]:
         assert_twins(daemon, "svdvals(a)", "svd(a[..., ::-1], compute_uv=False)", a=a)
         for full in (False, True):
             u, s, vh = results = outputs(daemon, f"svd(a, {full})", a=a)

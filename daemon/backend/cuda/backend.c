@@ -203,7 +203,7 @@ enum { LEAST_ATTENTION_SCORES = 1 << 22, LEAST_CHAIN_POINTS = 1 << 20 };
 static hm_status open_parts(struct cuda_backend *cuda, const struct backend_options *options,
                             struct error *err)
 {
-    if (!(cuda->replays = replay_cache_new()) || !(cuda->lanes = lanes_open(options)))
+    if (!(cuda->replays = replay_cache_new()) || !(cuda->lanes = lanes_open(&cuda->gpu, options)))
         return fail_no_memory(err);
     size_t free_bytes, total_bytes;
     bool has_attention = false;

@@ -13,7 +13,7 @@ struct chunk {
     void *arrays[MAX_ROUTINE_ARRAYS]; /* from its first item on */
     int count;
     cudaStream_t stream;
-    bool is_measured;
+    bool is_measured, has_fast_float64;
     char *scratch;
     int64_t scratch_bytes, taken, most_taken;
     struct error *err;

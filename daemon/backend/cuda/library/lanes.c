@@ -25,6 +25,7 @@ struct lane {
 
 struct lanes {
     struct backend_options options;
+    bool has_fast_float64;
     struct mailbox ended;
     struct lane all[N_LANES];
 };
@@ -56,6 +57,7 @@ static int64_t go_through_chunks(struct lane *lane, struct task *task, bool is_m
     struct chunk chunk = {.call = call,
                           .stream = lane->stream,
                           .is_measured = is_measured,
+                          .has_fast_float64 = lane->lanes->has_fast_float64,
                           .scratch = run->scratch,
                           .scratch_bytes = run->scratch_bytes,
                           .err = &task->error};
@@ -151,12 +153,13 @@ struct mailbox_node *lanes_collect(struct lanes *lanes)
     return mailbox_take(&lanes->ended);
 }
 
-struct lanes *lanes_open(const struct backend_options *options)
+struct lanes *lanes_open(const struct gpu *gpu, const struct backend_options *options)
 {
     struct lanes *lanes = calloc(1, sizeof *lanes);
     if (!lanes)
         return NULL;
     lanes->options = *options;
+    lanes->has_fast_float64 = gpu->slowness.float64 == 1;
     for (int i = 0; i < N_LANES; i++)
         lanes->all[i].lanes = lanes;
     return lanes;

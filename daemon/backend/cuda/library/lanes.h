@@ -8,7 +8,7 @@
 struct lanes;
 
 /* NULL if there is no memory. */
-struct lanes *lanes_open(const struct backend_options *options);
+struct lanes *lanes_open(const struct gpu *gpu, const struct backend_options *options);
 /* Accepts NULL. */
 void lanes_close(struct lanes *lanes);
 /* If the task's scratch is too small, it comes back undone, and `scratch_wanted` says how much would do. */

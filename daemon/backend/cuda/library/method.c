@@ -45,7 +45,7 @@ int64_t method_scratch_bytes(const struct routine_call *call)
     case METHOD_SMALL: return 256;
     case METHOD_BATCHED: return BLAS_WORKSPACE + 2 * round_up(items * (int64_t)sizeof(void *), 256);
     case METHOD_JACOBI: return BLAS_WORKSPACE + items * JACOBI_NUMBERS * routine_number_bytes(call);
-    case METHOD_POLAR: return BLAS_WORKSPACE + 12 * matrix;
+    case METHOD_POLAR: return BLAS_WORKSPACE + (call->dtype == HM_FLOAT32 ? 20 : 12) * matrix;
     default: return BLAS_WORKSPACE + round_up((routine_iterates(call->routine) ? 5 : 1) * matrix, 256);
     }
 }

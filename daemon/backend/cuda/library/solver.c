@@ -365,15 +365,41 @@ static void jacobi_svd(struct solver *s, struct chunk *c)
                                     cudaMemcpyDeviceToDevice, c->stream));
 }
 
-/* Returns false if it has perturbed the matrix, as it does one that is nearly singular. */
-static bool polar_svd(struct solver *s, struct chunk *c)
+/* Returns by how much it has perturbed the matrix, as it does one that is nearly singular. */
+static double polar_svd(struct solver *s, struct chunk *c)
 {
     int64_t m = c->call->m, n = c->call->n;
     cudaDataType type = number_type(c);
     double perturbation = 0;
     GENERIC(gesvdp, (c->arrays[1], &perturbation), CUSOLVER_EIG_MODE_VECTOR, c->call->k < m, m, n, type,
             c->arrays[0], m, real_type(c), c->arrays[2], type, c->arrays[3], m, type, c->arrays[4], n, type);
-    return perturbation == 0;
+    return perturbation;
+}
+
+/* In float32, even a random matrix of 2048 x 2048 is too near to singular for the polar method. */
+static double polar_svd_in_float64(struct solver *s, struct chunk *c)
+{
+    enum { MATRIX = 0, FIRST_RESULT = 2, N_ARRAYS = 5 };
+    struct routine_call call = *c->call;
+    call.dtype = HM_FLOAT64;
+    struct chunk wide = *c;
+    wide.call = &call;
+    int64_t reals[N_ARRAYS];
+    for (int array = MATRIX; array < N_ARRAYS; array = array == MATRIX ? FIRST_RESULT : array + 1) {
+        reals[array] = routine_item_bytes(&call, array) / (int64_t)sizeof(double);
+        wide.arrays[array] = take_scratch(&wide, routine_item_bytes(&call, array));
+    }
+    CHUNK_CUDA(c, widen_launch(wide.arrays[MATRIX], c->arrays[MATRIX], reals[MATRIX], c->stream));
+    double perturbation = polar_svd(s, &wide);
+    for (int array = FIRST_RESULT; array < N_ARRAYS; array++)
+        CHUNK_CUDA(c, narrow_launch(c->arrays[array], wide.arrays[array], reals[array], c->stream));
+    c->most_taken = wide.most_taken;
+    return perturbation;
+}
+
+static bool works_in_float64(const struct chunk *c)
+{
+    return c->call->dtype == HM_FLOAT64 || c->has_fast_float64;
 }
 
 static double real_at(const struct chunk *c, const void *reals, int64_t index)
@@ -383,14 +409,17 @@ static double real_at(const struct chunk *c, const void *reals, int64_t index)
 
 /* By one item's eigenvalues or singular values. cuSOLVER may give NaN and report no failure, and the polar
  * method's vectors of a nearly singular matrix are not orthogonal. */
-static bool can_be_trusted(const struct chunk *c, enum method method, const void *values)
+static bool can_be_trusted(const struct chunk *c, enum method method, const void *values, double perturbation)
 {
     int64_t n = c->call->n;
     for (int64_t i = 0; i < n; i++)
         if (!isfinite(real_at(c, values, i)))
             return false;
-    double precision = c->call->dtype == HM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
-    return method != METHOD_POLAR || real_at(c, values, n - 1) > 8 * precision * real_at(c, values, 0);
+    double largest = real_at(c, values, 0);
+    double wanted = c->call->dtype == HM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
+    double used = works_in_float64(c) ? DBL_EPSILON : FLT_EPSILON;
+    return method != METHOD_POLAR ||
+           (perturbation <= wanted / 8 * largest && real_at(c, values, n - 1) > 8 * used * largest);
 }
 
 static void run_with_second_try(struct solver *s, struct chunk *c, enum method method)
@@ -399,9 +428,10 @@ static void run_with_second_try(struct solver *s, struct chunk *c, enum method m
     char *originals = take_scratch(c, c->count * matrix_bytes);
     int64_t taken = c->taken;
     copy_on_device(c, originals, c->arrays[0], c->count * matrix_bytes);
-    bool is_unperturbed = true;
+    double perturbation = 0;
     if (method == METHOD_POLAR)
-        is_unperturbed = polar_svd(s, c);
+        perturbation = c->call->dtype == HM_FLOAT32 && works_in_float64(c) ? polar_svd_in_float64(s, c)
+                                                                           : polar_svd(s, c);
     else if (c->call->routine == ROUTINE_SVD || c->call->routine == ROUTINE_SVDVALS)
         jacobi_svd(s, c);
     else
@@ -414,7 +444,7 @@ static void run_with_second_try(struct solver *s, struct chunk *c, enum method m
     download(c, values, c->arrays[2], (size_t)(c->count * values_bytes));
     /* One second try is measured, since each takes the same scratch. */
     for (int i = 0; i < (c->is_measured ? 1 : c->count); i++) {
-        if (values && is_unperturbed && !statuses[i] && can_be_trusted(c, method, values + i * values_bytes))
+        if (values && !statuses[i] && can_be_trusted(c, method, values + i * values_bytes, perturbation))
             continue;
         struct chunk item = *c;
         item.count = 1;

@@ -22,8 +22,9 @@ struct team {
     cudaStream_t stream;
     char *workspace;
     struct fused *fused; /* whose kernel it runs, or NULL */
-    int blocks;
-    uint32_t assignment, stamp;
+    uint32_t assignment;
+    int blocks; /* between those two, or one load takes both, and waits for every store before it */
+    uint32_t stamp;
     struct task *task;
     int64_t used_ns;
 };
@@ -134,9 +135,9 @@ int resident_room(const struct cuda_backend *cuda, const struct prepared *prepar
 /* The last parts first, since the team watches the first ones. */
 static void stamp_mail(struct team *team, int n_parts)
 {
-    while (n_parts--)
-        __atomic_store_n(&team->mail->parts[n_parts].marks, (uint64_t)team->stamp << 32 | team->assignment,
-                         __ATOMIC_RELEASE);
+    uint64_t marks = (uint64_t)team->stamp << 32 | team->assignment;
+    for (struct team_part *parts = team->mail->parts; n_parts--;)
+        __atomic_store_n(&parts[n_parts].marks, marks, __ATOMIC_RELEASE);
 }
 
 static void dismiss(struct resident *resident, struct team *team)

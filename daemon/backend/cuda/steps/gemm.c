@@ -12,6 +12,15 @@ static struct matrix_view view_of(const struct operand *operand)
     return (struct matrix_view){NULL, operand->stride[0], operand->stride[1], operand->stride[2]};
 }
 
+/* By the plan alone, so that it is known before the memory is. A vector is one line. */
+static bool is_misaligned(const struct gemm_step *gemm, const struct operand *operand, int64_t rows,
+                          int64_t columns)
+{
+    struct matrix_view view = view_of(operand);
+    int64_t leading = min64(rows, columns) > 1 ? blas_layout_of(&view, rows, columns).leading : 0;
+    return (operand->offset | leading | (gemm->batch > 1 ? view.batch_stride : 0)) % HALVES_IN_PACK != 0;
+}
+
 static struct matmul shape_of(const struct gemm_step *gemm)
 {
     return (struct matmul){.dtype = gemm->c.dtype,
@@ -21,7 +30,11 @@ static struct matmul shape_of(const struct gemm_step *gemm)
                            .k = gemm->k,
                            .a = view_of(&gemm->a),
                            .b = view_of(&gemm->b),
-                           .c = view_of(&gemm->c)};
+                           .c = view_of(&gemm->c),
+                           .is_misaligned = dtype_is_half(gemm->c.dtype) &&
+                                            (is_misaligned(gemm, &gemm->a, gemm->m, gemm->k) ||
+                                             is_misaligned(gemm, &gemm->b, gemm->k, gemm->n) ||
+                                             is_misaligned(gemm, &gemm->c, gemm->m, gemm->n))};
 }
 
 static struct matmul product_of(const struct launch *launch, int job)
@@ -219,7 +232,7 @@ static enum gemm_method method_for_shape(const struct gemm_step *gemm)
  * fast where every line starts on 16 bytes, and only known to be for a matrix that is not small or deep. */
 static bool suits_tensor_cores(const struct launch *launch, struct matmul product)
 {
-    enum { PACK = 8, SHORTEST_SIDE = 384, MOST_DEPTH_PER_ROW = 4 };
+    enum { SHORTEST_SIDE = 384, MOST_DEPTH_PER_ROW = 4 };
     const struct gemm_step *gemm = &launch->step->gemm;
     int64_t rows = max64(product.m, product.n);
     if (!dtype_is_half(product.dtype) || !has_tensor_cores(&launch->gpu->slowness, product.dtype, false) ||
@@ -230,7 +243,7 @@ static bool suits_tensor_cores(const struct launch *launch, struct matmul produc
                     blas_layout_of(&product.a, product.m, product.k).leading |
                     blas_layout_of(&product.b, product.k, product.n).leading |
                     blas_layout_of(&product.c, product.m, product.n).leading;
-    return steps % PACK == 0;
+    return steps % HALVES_IN_PACK == 0;
 }
 
 static bool library_wins_batch(const struct launch *launch)

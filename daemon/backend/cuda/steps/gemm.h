@@ -59,7 +59,8 @@ static inline struct matmul matmul_transposed(const struct matmul *product)
                            .a = view_transposed(product->b),
                            .b = view_transposed(product->a),
                            .c = view_transposed(product->c),
-                           .accumulates = product->accumulates};
+                           .accumulates = product->accumulates,
+                           .is_misaligned = product->is_misaligned};
 }
 
 #endif

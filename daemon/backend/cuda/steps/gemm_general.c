@@ -10,6 +10,8 @@
 enum { TERM_BLOCK = 256 }; /* a multiple of every kernel's */
 /* Splitting pays only for long sums, and for a result with too few tiles to fill the GPU. */
 enum { SHORTEST_SPLIT = 4096, MOST_SPLIT_SUMS = 1 << 20 };
+/* Halves in the aligned copies of both operands: few enough to stay in the cache. */
+enum { MOST_REALIGNED = 8 << 20 };
 
 struct blas_layout blas_layout_of(const struct matrix_view *view, int64_t rows, int64_t columns)
 {
@@ -189,29 +191,103 @@ static bool gains_by_splitting(const struct matmul *p)
     return p->k >= SHORTEST_SPLIT && p->batch * p->m * p->n <= MOST_SPLIT_SUMS;
 }
 
+/* Given a half result and lines that are not aligned, cuBLAS would split no sum, and take 100 times as long.
+ */
+static bool needs_float32_sums(const struct matmul *p, bool tf32)
+{
+    return gains_by_splitting(p) && (has_ragged_sums(p, tf32) || p->is_misaligned);
+}
+
+static struct matmul terms_of(const struct matmul *p, int64_t first, int64_t count)
+{
+    struct matmul part = *p;
+    part.k = count;
+    part.a.data = (char *)p->a.data + first * p->a.column_stride * (int64_t)dtype_size(p->dtype);
+    part.b.data = (char *)p->b.data + first * p->b.row_stride * (int64_t)dtype_size(p->dtype);
+    return part;
+}
+
+/* How many terms are copied at a time: whole blocks, or 0 if too few would fit to be worth a call. */
+static int64_t terms_realigned(const struct matmul *p)
+{
+    int64_t terms = MOST_REALIGNED / (round_up(p->m, HALVES_IN_PACK) + round_up(p->n, HALVES_IN_PACK));
+    return !p->is_misaligned || p->batch > 1 || terms < SHORTEST_SPLIT
+               ? 0
+               : min64(terms, p->k) / TERM_BLOCK * TERM_BLOCK;
+}
+
+/* Unless the view is aligned, points it at a copy that is, and moves `room` past that. */
+static cudaError_t realign(struct matrix_view *view, int64_t rows, int64_t columns, uint16_t **room,
+                           cudaStream_t stream)
+{
+    struct blas_layout layout = blas_layout_of(view, rows, columns);
+    if (layout.leading % HALVES_IN_PACK == 0 && (uintptr_t)view->data % 16 == 0)
+        return cudaSuccess;
+    struct realignment copy = {*room, view->data, layout.leading,
+                               (unsigned)(layout.row_major ? rows : columns),
+                               (unsigned)(layout.row_major ? columns : rows)};
+    int64_t pitch = round_up(copy.length, HALVES_IN_PACK);
+    *view = (struct matrix_view){*room, 0, layout.row_major ? pitch : 1, layout.row_major ? 1 : pitch};
+    *room += copy.lines * pitch;
+    return realign_launch(&copy, stream);
+}
+
+static hm_status add_blocks(const struct stream *stream, const struct matmul *blocks, bool tf32,
+                            struct error *err)
+{
+    struct blas_call call = blas_call_of(blocks, tf32);
+    call.result_type = CUDA_R_32F;
+    return call_cublas(stream->cublas, &call, err);
+}
+
+static hm_status add_realigned_blocks(const struct stream *stream, const struct matmul *blocks, void *scratch,
+                                      struct error *err)
+{
+    hm_status status = HM_OK;
+    int64_t most = terms_realigned(blocks);
+    for (int64_t first = 0; first < blocks->k && status == HM_OK; first += most) {
+        struct matmul part = terms_of(blocks, first, min64(most, blocks->k - first));
+        part.accumulates = first > 0;
+        uint16_t *room = scratch;
+        cudaError_t code = realign(&part.a, part.m, part.k, &room, stream->handle);
+        code = code ? code : realign(&part.b, part.k, part.n, &room, stream->handle);
+        status = code ? check_cuda(code, DOING, err) : add_blocks(stream, &part, false, err);
+    }
+    return status;
+}
+
+/* Of a half type's sums, in float32 and with aligned rows. */
+static int64_t sums_bytes(int64_t rows, int64_t columns)
+{
+    return round_up(rows * round_up(columns, HALVES_IN_PACK) * (int64_t)sizeof(float), 256);
+}
+
 /* cuBLAS sums the whole blocks of terms in float32. The tiled kernel adds the rest, and rounds once. */
 static hm_status multiply_blocks_then_rest(const struct stream *stream, const struct matmul *p, bool tf32,
-                                           void *scratch, struct error *err)
+                                           char *scratch, struct error *err)
 {
-    struct matmul blocks = *p, rest = *p;
-    rest.k = p->k % TERM_BLOCK;
-    blocks.k -= rest.k;
+    int64_t whole = p->k / TERM_BLOCK * TERM_BLOCK,
+            pitch = p->batch == 1 ? round_up(p->n, HALVES_IN_PACK) : p->n;
+    struct matmul blocks = terms_of(p, 0, whole), rest = terms_of(p, whole, p->k - whole);
     if (dtype_is_half(p->dtype))
-        blocks.c = (struct matrix_view){scratch, p->m * p->n, p->n, 1};
-    rest.a.data = (char *)p->a.data + blocks.k * p->a.column_stride * (int64_t)dtype_size(p->dtype);
-    rest.b.data = (char *)p->b.data + blocks.k * p->b.row_stride * (int64_t)dtype_size(p->dtype);
-    struct blas_call call = blas_call_of(&blocks, tf32);
-    call.result_type = CUDA_R_32F;
-    hm_status status = call_cublas(stream->cublas, &call, err);
+        blocks.c = (struct matrix_view){scratch, p->m * pitch, pitch, 1};
+    hm_status status = terms_realigned(p)
+                           ? add_realigned_blocks(stream, &blocks, scratch + sums_bytes(p->m, p->n), err)
+                           : add_blocks(stream, &blocks, tf32, err);
     return status == HM_OK ? check_cuda(tiled_gemm_launch(&rest, &blocks.c, stream->handle), DOING, err)
                            : status;
 }
 
+/* It knows no address, and not yet how copies and batches will merge or turn. */
 int64_t gemm_general_scratch_bytes(const struct matmul *product, int64_t copies)
 {
-    if (!has_ragged_sums(product, false) || !gains_by_splitting(product))
+    if (!needs_float32_sums(product, false))
         return 0;
-    return min64(copies * product->batch * product->m * product->n, MOST_SPLIT_SUMS) * (int64_t)sizeof(float);
+    int64_t items = copies * product->batch, m = round_up(product->m, HALVES_IN_PACK),
+            n = round_up(product->n, HALVES_IN_PACK);
+    int64_t sums = min64(items * m * n, (int64_t)HALVES_IN_PACK * MOST_SPLIT_SUMS);
+    int64_t copied = product->is_misaligned ? min64(items * (m + n) * product->k, MOST_REALIGNED) : 0;
+    return sums_bytes(1, sums) + copied * (int64_t)sizeof(uint16_t);
 }
 
 struct matmul gemm_general_merged(const struct matmul *product)
@@ -233,10 +309,10 @@ hm_status gemm_general(const struct stream *stream, const struct matmul *product
     if (!dtype_is_integer(merged.dtype)) {
         tf32 &= merged.dtype == HM_FLOAT32;
         struct blas_call call = blas_call_of(&merged, tf32);
+        if (needs_float32_sums(&merged, tf32))
+            return multiply_blocks_then_rest(stream, &merged, tf32, scratch, err);
         if (!has_ragged_sums(&merged, tf32))
             return call_cublas(stream->cublas, &call, err);
-        if (gains_by_splitting(&merged))
-            return multiply_blocks_then_rest(stream, &merged, tf32, scratch, err);
         cublasStatus_t code = call_without_splitting(stream, &call);
         if (code != CUBLAS_STATUS_NOT_SUPPORTED)
             return check_cublas(code, DOING, err);
@@ -258,12 +334,13 @@ hm_status gemm_general_warm(const struct stream *stream, void *zeros, struct err
                  {HM_FLOAT16, false},
                  {HM_BFLOAT16, false}};
 
-    hm_status status = check_cuda(tiled_gemm_load(), "loading the tiled product kernels", err);
+    cudaError_t code = tiled_gemm_load();
+    hm_status status = check_cuda(code ? code : realign_load(), "loading the tiled product kernels", err);
     for (size_t mode = 0; mode < COUNT_OF(modes); mode++) {
         for (size_t i = 0; i < COUNT_OF(sides) && status == HM_OK; i++) {
             int64_t side = sides[i];
             struct matrix_view in = {zeros, 0, side, 1}, out = {(double *)zeros + side * side, 0, side, 1};
-            struct matmul product = {modes[mode].dtype, 1, side, side, side, in, in, out, false};
+            struct matmul product = {modes[mode].dtype, 1, side, side, side, in, in, out, false, false};
             status = gemm_general(stream, &product, modes[mode].tf32, NULL, err);
         }
     }
