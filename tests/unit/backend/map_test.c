@@ -95,6 +95,7 @@ TEST_EACH(an_index_is_its_offset, COUNT_OF(shapes))
     begin_map(rig, STEP_MAP, shapes[_i]);
     int index = add_index(rig, _i % 2 ? SHUFFLED : BROADCAST);
     operand_at(rig, index)->offset += (int64_t)(_i % 3 - 1) * 8 * GIB;
+    operand_at(rig, index)->stride[0] *= _i % 4 == 3 ? 8 * GIB : 1;
     emit_load(rig, 0, index);
     emit_store(rig, add_array(rig, HM_INT64, ROW_MAJOR, FILL_JUNK), 0);
     rig_check_and_free(rig);
@@ -192,6 +193,15 @@ TEST_EACH(each_dtype_streams_through_a_map, 2 * COUNT_OF(all_dtypes))
     emit_blend(rig, all_dtypes[_i / 2], all_row_major);
     step->map.shape[0] -= _i % 2;
     operand_at(rig, 0)->offset = operand_at(rig, 4)->offset = _i % 2;
+    rig_check_and_free(rig);
+}
+
+TEST_EACH(a_large_step_may_have_rows_of_two, 2)
+{
+    static const enum layout layouts[4] = {ROW_MAJOR, COLUMN_MAJOR, ROW_MAJOR, ROW_MAJOR};
+    struct rig *rig = rig_new(_i, 1);
+    begin_map(rig, STEP_MAP, (struct extents){2, 0, {(1 << 19) + 1, 2}});
+    emit_blend(rig, _i ? HM_FLOAT16 : HM_INT8, layouts);
     rig_check_and_free(rig);
 }
 
