@@ -23,6 +23,7 @@ template <class Half, int WIDTH> struct AttentionBlock {
     int first_query;
     f32 scale;
     int plain_first, plain_end; /* the keys whose scores are just scaled, for all the warp's queries */
+    int weighty_end;            /* from this key on, none has any weight for the warp's queries */
     u32 kept_queries[KEEPS_QUERIES ? WIDTH / 16 : 1][2][4];
     f32 scores[2][KEYS / 8][4], sums[2][WIDTH / 8][4];
     f32 peak[ROWS], total[ROWS]; /* the latter of this thread's columns alone */
@@ -257,6 +258,7 @@ template <class Half, int WIDTH> struct AttentionBlock {
     {
         const f32 fill = scalar(ATTENTION_FILL);
         const u32 exist = columns_before(in.keys, own_key);
+        u32 seen_in[ROWS];
         ALWAYS_UNROLL
         for (int r = 0; r < ROWS; r++) {
             u32 seen = exist & columns_before(bound(ATTENTION_END, query(r), in.keys), own_key) &
@@ -269,11 +271,19 @@ template <class Half, int WIDTH> struct AttentionBlock {
                     kept |= (seen >> i & 1 ? read(mask + column(i)) : 0) ? 1u << i : 0;
                 seen = kept;
             }
-            ALWAYS_UNROLL
-            for (int i = 0; i < KEYS / 4; i++)
-                if (!(seen >> i & 1))
-                    score(r, i) = (in.adds_fill ? score(r, i) : 0) + fill;
+            seen_in[r] = seen;
         }
+        if (in.adds_fill) {
+            ALWAYS_UNROLL
+            for (int i = 0; i < ROWS * KEYS / 4; i++)
+                if (!(seen_in[i / (KEYS / 4)] >> i % (KEYS / 4) & 1))
+                    score(i / (KEYS / 4), i % (KEYS / 4)) += fill;
+            return;
+        }
+        ALWAYS_UNROLL
+        for (int i = 0; i < ROWS * KEYS / 4; i++)
+            if (!(seen_in[i / (KEYS / 4)] >> i % (KEYS / 4) & 1))
+                score(i / (KEYS / 4), i % (KEYS / 4)) = fill;
     }
 
     /* For a tile that is not plain. */
@@ -396,12 +406,14 @@ template <class Half, int WIDTH> struct AttentionBlock {
             tile = tile + 1 < tiles ? tile + 1 : 0;
             if (count)
                 fetch_tile(tile, stage ^ 1);
-            find_scores(stage);
-            const bool is_plain = first_key >= plain_first && first_key + KEYS <= plain_end;
-            if (!is_plain)
-                adjust_scores(first_key);
-            weigh_scores(is_plain ? scale : 1);
-            add_values(stage);
+            if (first_key < weighty_end) {
+                find_scores(stage);
+                const bool is_plain = first_key >= plain_first && first_key + KEYS <= plain_end;
+                if (!is_plain)
+                    adjust_scores(first_key);
+                weigh_scores(is_plain ? scale : 1);
+                add_values(stage);
+            }
             await_copies();
         }
     }
@@ -426,17 +438,21 @@ template <class Half, int WIDTH> struct AttentionBlock {
             const f32 share = rough_reciprocal(total[r]);
             const int own = lane % 4 * 2, left = query(r) < in.queries ? in.value_width - own : 0;
             u16 *out = element<u16>(ATTENTION_OUT, query(r), own);
-            const bool takes_pairs = ((u64)out | 2 * in.value_width) % 4 == 0;
+            u32 pairs[WIDTH / 8];
             ALWAYS_UNROLL
-            for (int i = 0; i < WIDTH / 4; i += 2) {
-                const u32 pair = pair_of_halves<Half>(sum(r, i) * share, sum(r, i + 1) * share);
-                if (takes_pairs && column(i) < left)
-                    store<true>(Pack<u32, 1>{pair}, (u32 *)(out + column(i)));
-                if (!takes_pairs && column(i) < left)
-                    store<true>(Pack<u16, 1>{(u16)pair}, out + column(i));
-                if (!takes_pairs && column(i + 1) < left)
-                    store<true>(Pack<u16, 1>{(u16)(pair >> 16)}, out + column(i + 1));
+            for (int i = 0; i < WIDTH / 8; i++)
+                pairs[i] = pair_of_halves<Half>(sum(r, 2 * i) * share, sum(r, 2 * i + 1) * share);
+            if (((u64)out | 2 * in.value_width) % 4 == 0) {
+                ALWAYS_UNROLL
+                for (int i = 0; i < WIDTH / 8; i++)
+                    if (column(2 * i) < left)
+                        store<true>(Pack<u32, 1>{pairs[i]}, (u32 *)(out + column(2 * i)));
+                continue;
             }
+            ALWAYS_UNROLL
+            for (int i = 0; i < WIDTH / 4; i++)
+                if (column(i) < left)
+                    store<true>(Pack<u16, 1>{(u16)(pairs[i / 2] >> i % 2 * 16)}, out + column(i));
         }
     }
 
@@ -466,6 +482,9 @@ template <class Half, int WIDTH> struct AttentionBlock {
             bound(ATTENTION_CLEAR, own, has(ATTENTION_BIAS) || has(ATTENTION_MASK) ? 0 : in.keys);
         plain_first = -least_in_warp(-first);
         plain_end = scale > 0 && scale < 0x1p100f ? least_in_warp(least(end, clear)) : 0;
+        const bool hides_wholly = has(ATTENTION_END) && scalar(ATTENTION_FILL) == worst<f32, true>() &&
+                                  scalar(ATTENTION_POISON) == 0;
+        weighty_end = hides_wholly ? -least_in_warp(-end) : in.keys;
         int tile = 0, count = tiles;
         if (has(ATTENTION_FIRST) || has(ATTENTION_END)) {
             tile = starts_at_first ? 0 : least_in_block(first < end ? first : in.keys) / KEYS;
