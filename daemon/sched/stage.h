@@ -27,12 +27,12 @@ enum stage {
     STAGE_WRITES,   /* settles what each of its names becomes */
     STAGE_FILL,     /* gives a new mapping its memory and its bytes */
     STAGE_MAP,      /* lets clients have it, and moves an exported matrix there */
-    STAGE_FETCH,    /* copies to the host the rows that it edits, if the disk will want them */
-    STAGE_EDIT,     /* appends its rows, and waits until it may replace others in place */
-    STAGE_DISK,     /* waits for the catalogue */
-    STAGE_PERSIST,  /* writes to disk */
-    STAGE_REPLACE,  /* replaces those rows */
-    STAGE_COMMIT,   /* its writes take effect */
+    STAGE_FETCH,   /* brings given rows within the device's reach, and copies rows to the host for the disk */
+    STAGE_EDIT,    /* appends its rows, and waits until it may replace others in place */
+    STAGE_DISK,    /* waits for the catalogue */
+    STAGE_PERSIST, /* writes to disk */
+    STAGE_REPLACE, /* replaces those rows */
+    STAGE_COMMIT,  /* its writes take effect */
     STAGE_DONE,
 
     /* A stage's function returns where the job goes: to a stage above, or as these say. One that sets the
