@@ -5,13 +5,7 @@
 
 #include <math.h>
 
-enum {
-    SORT_PASSES = 16,
-    LAUNCHES_PER_SLICE = 4096,
-    LIGHT_WORK = 1 << 26,
-    TINY_WORK = 1 << 20,
-    MAX_LARGE_BATCH = 16
-};
+enum { LAUNCHES_PER_SLICE = 4096, LIGHT_WORK = 1 << 26, TINY_WORK = 1 << 20, MAX_LARGE_BATCH = 16 };
 /* Sections are small, since the time of a formula can depend on its values by ten times or more. A product's
  * does not, and it loses speed when cut. */
 enum { SECTIONS_PER_SLICE = 16, SLICES_OF_WHOLE_PRODUCT = 3 };
@@ -119,6 +113,16 @@ static double attention_work(const struct backend *backend, const struct attenti
            (width * slowness->memory + (double)attention->keys * each_key);
 }
 
+/* A GPU sieves a few values out of many, and sorts in time that goes with the keys' width. */
+static double sort_passes(const struct sort_step *sort, double length, bool on_cpu)
+{
+    enum { ON_CPU = 64, SIEVING = 4, FOR_EACH_BYTE = 4, LEAST_SIEVED_SHARE = 256 };
+    if (on_cpu)
+        return ON_CPU;
+    bool sieves = sort->keep >= 0 && (double)sort->keep <= length / LEAST_SIEVED_SHARE;
+    return sieves ? SIEVING : FOR_EACH_BYTE * (double)dtype_size(register_type(sort->dtype));
+}
+
 double step_work(const struct backend *backend, const struct plan *plan, const struct step *step,
                  const union slot *slots)
 {
@@ -143,7 +147,8 @@ double step_work(const struct backend *backend, const struct plan *plan, const s
     case STEP_COLUMN_COUNTS: return (length + (double)slots[step->column_counts.columns].i64) * slowness;
     case STEP_SCALE: return (3 * length + (double)step->scale.rows) * slowness;
     case STEP_SCAN: return 2 * length * (double)step->scan.outer * (double)step->scan.inner * slowness;
-    case STEP_SORT: return (on_cpu ? 4 : 1) * SORT_PASSES * length * (double)step->sort.rows * slowness;
+    case STEP_SORT:
+        return sort_passes(&step->sort, length, on_cpu) * length * (double)step->sort.rows * slowness;
     case STEP_RESIZE:
     case STEP_LOOP: break;
     }
