@@ -238,6 +238,6 @@ def test_assigned_rows_of_a_stored_matrix_are_an_edit(backend, tmp_path):
         daemon.put("A", expected, persist=True)
         before = bytes_on_disk()
         daemon.job("A[[7, 9, 7]] = arange(3.0)[:, None]; A[i] = 5; A[-2:] += 1; store A = A", {"i": 3})
-        assert 0 < bytes_on_disk() - before < expected.nbytes / 100
         expected[[9, 7, 3, -2, -1]] = np.array([1, 2, 5, 1, 1])[:, None]
         np.testing.assert_array_equal(daemon.get("A"), expected)
+    assert 0 < bytes_on_disk() - before < expected.nbytes / 100
