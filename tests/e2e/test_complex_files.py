@@ -195,7 +195,7 @@ def test_edits_write_only_their_rows_and_outlive_a_restart(backend, tmp_path, dt
         daemon.job("store Z = put(Z, [7, 3], rows)", {"rows": rows})
         daemon.job("store Z = concatenate([Z, rows, rows.real])", {"rows": rows})
         daemon.job("Z[10:12, ...] = rows; Z[20] = 1j; store Z = Z", {"rows": rows})
-        assert bytes_on_disk() - before < 8192
+    assert 0 < bytes_on_disk() - before < 8192
     z[[7, 3]], z[10:12], z[20] = rows, rows, 1j
     with Daemon(backend, "--state-dir", tmp_path) as daemon:
         assert_same_bits(np.load(io.BytesIO(fetch(daemon, "npy"))), np.concatenate([z, rows, rows.real]))
