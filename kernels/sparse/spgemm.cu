@@ -1,8 +1,8 @@
 /* The passes of a product of two sparse matrices.
  *
- * A block holds a short row's columns in registers, and ranks them with bitmaps in shared memory. A long
- * row's are marked in a bitmap of all the columns, of which each block has one in global memory. Once the
- * columns are known, each term searches for its place and is added there. */
+ * A thread sorts a tiny row's columns by itself. A block holds a short row's in registers, and ranks them
+ * with bitmaps in shared memory. A long row's are marked in a bitmap of all the columns, which is in shared
+ * memory if it fits. Once the columns are known, each term searches for its place and is added there. */
 #include "kernels/common/atomic.h"
 #include "kernels/common/block.cuh"
 #include "kernels/sparse/sparse.h"
@@ -10,8 +10,10 @@
 namespace
 {
 
+constexpr int TINY_ROW_TERMS = 64, TINY_ROW_THREADS = 64;
 constexpr int ITEMS = 16, SHORT_ROW_TERMS = THREADS * ITEMS, IN_FLIGHT = 4;
-constexpr int THREADS_PER_MULTIPROCESSOR = 2048, LEAST_SHARE = 1024;
+constexpr int THREADS_PER_MULTIPROCESSOR = 2048, LEAST_SHARE = 1024, MOST_SHARED_BYTES = 48 << 10;
+constexpr int BATCH_TERMS = 4096, MOST_SAMPLES = 4096;
 constexpr int WORD_SHIFT = 5, WORD_BITS = 1 << WORD_SHIFT;
 
 struct spgemm_arguments {
@@ -21,6 +23,7 @@ struct spgemm_arguments {
      */
     u32 *bitmaps;
     i64 summary_words, bitmap_words;
+    int shared_words; /* of a bitmap with no summary, a multiple of THREADS; or 0 if that does not fit */
 };
 
 struct interval {
@@ -83,8 +86,6 @@ DEVICE_FN void for_rows_between(const spgemm_pass &pass, i64 too_few, i64 most, 
                   terms = row < rows.end ? terms_in(pass, row) : -1;
         const bool is_taken = terms > too_few && terms <= most;
         const row_terms seen = is_taken ? terms_of(pass, row) : row_terms{};
-        if (terms == 0 && too_few == 0 && pass.result == SPGEMM_COUNTS)
-            ((int *)pass.out)[row] = 0;
         for (unsigned left = __ballot_sync(ALL_LANES, is_taken); left; left &= left - 1) {
             const int lane = __ffs(left) - 1;
             auto of_lane = [&](u32 value) { return __shfl_sync(ALL_LANES, value, lane); };
@@ -118,6 +119,44 @@ DEVICE_FN block_count count_up(int own, int threads, int *warp_sums)
         count.total += warp_sums[other];
     }
     return count;
+}
+
+/* ---- Tiny rows: an insertion sort ---- */
+
+__global__ void __launch_bounds__(TINY_ROW_THREADS)
+    list_tiny_rows(const __grid_constant__ spgemm_arguments in)
+{
+    const spgemm_pass &pass = in.pass;
+    const interval rows = rows_of_pass(pass);
+    auto sorted = [](int i) -> u32 & { return (&shared_as<u32>())[i * TINY_ROW_THREADS + threadIdx.x]; };
+    for (i64 row = rows.first + blockIdx.x * TINY_ROW_THREADS + threadIdx.x; row < rows.end;
+         row += gridDim.x * TINY_ROW_THREADS) {
+        if (terms_in(pass, row) > TINY_ROW_TERMS)
+            continue;
+        const row_terms own = terms_of(pass, row);
+        const int terms = (int)terms_in(pass, row);
+#pragma unroll 4
+        for (int i = 0; i < terms; i++)
+            sorted(i) = own.column_of(pass, own.start + i);
+        for (int i = 1; i < terms; i++) {
+            const u32 column = sorted(i);
+            int place = i;
+            for (; place && sorted(place - 1) > column; place--)
+                sorted(place) = sorted(place - 1);
+            sorted(place) = column;
+        }
+        u32 *out = pass.result == SPGEMM_COLUMNS ? (u32 *)pass.out + pass.c_indptr[row] : nullptr;
+        int count = 0;
+        for (int i = 0; i < terms; i++) {
+            if (i && sorted(i) == sorted(i - 1))
+                continue;
+            if (out)
+                out[count] = sorted(i);
+            count++;
+        }
+        if (pass.result == SPGEMM_COUNTS)
+            ((int *)pass.out)[row] = count;
+    }
 }
 
 /* ---- Short rows ---- */
@@ -235,7 +274,7 @@ __global__ void __launch_bounds__(THREADS, 4) list_short_rows(const __grid_const
 {
     const int most = in.threads * ITEMS;
     for_rows_between(
-        in.pass, in.threads > WARP ? most / 2 : 0, most,
+        in.pass, in.threads > WARP ? most / 2 : TINY_ROW_TERMS, most,
         [&](i64 row, const row_terms &own, int terms) { list_short_row<RESULT>(in, row, own, terms); });
 }
 
@@ -346,6 +385,46 @@ DEVICE_FN void list_marked(const spgemm_arguments &in, i64 row, volatile u32 *su
         summary[i] = 0;
 }
 
+/* Each warp lists a part of the words, with a lane to a bit so that it writes neighbours. */
+DEVICE_FN void list_in_shared(const spgemm_pass &pass, i64 row, const row_terms &own, u32 terms, int n_words)
+{
+    int *warp_sums = &shared_as<int>();
+    u32 *words = (u32 *)warp_sums + BLOCK_WARPS;
+    const int lane = threadIdx.x % WARP, each = n_words / BLOCK_WARPS, first = threadIdx.x / WARP * each;
+    for (int i = first + lane; i < first + each; i += WARP)
+        words[i] = 0;
+    __syncthreads();
+    for (u32 term = threadIdx.x; term < terms; term += IN_FLIGHT * THREADS) {
+        u32 columns[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            columns[i] = term + i * THREADS < terms ? own.column_of(pass, own.start + term + i * THREADS) : 0;
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (term + i * THREADS < terms)
+                atomicOr(&words[columns[i] / WORD_BITS], 1u << columns[i] % WORD_BITS);
+    }
+    __syncthreads();
+    int marks = 0;
+    for (int i = first + lane; i < first + each; i += WARP)
+        marks += __popc(words[i]);
+    const block_count count = count_up(marks, THREADS, warp_sums);
+    if (pass.result == SPGEMM_COUNTS) {
+        if (threadIdx.x == 0)
+            ((int *)pass.out)[row] = count.total;
+        return;
+    }
+    u32 *out = (u32 *)pass.out + pass.c_indptr[row] + __shfl_sync(ALL_LANES, count.before, 0);
+#pragma unroll 8
+    for (int i = first; i < first + each; i++) {
+        const u32 bits = words[i];
+        if (bits >> lane & 1)
+            out[__popc(bits & ((1u << lane) - 1))] = i * WORD_BITS + lane;
+        out += __popc(bits);
+    }
+    __syncwarp();
+}
+
 /* The huge row comes first, since the bitmap already has marks of that one. */
 __global__ void __launch_bounds__(THREADS) list_long_rows(const __grid_constant__ spgemm_arguments in)
 {
@@ -363,7 +442,13 @@ __global__ void __launch_bounds__(THREADS) list_long_rows(const __grid_constant_
         if (start >= all.own.first && terms_in(pass, row) > all.most_unless_huge())
             list(row, terms_of(pass, row), all.own.end - start);
     }
-    for_rows_between(pass, SHORT_ROW_TERMS, all.most_unless_huge(), list);
+    for_rows_between(pass, SHORT_ROW_TERMS, all.most_unless_huge(),
+                     [&](i64 row, const row_terms &own, int terms) {
+                         if (in.shared_words)
+                             list_in_shared(pass, row, own, terms, in.shared_words);
+                         else
+                             list(row, own, terms);
+                     });
 }
 
 /* ---- Values, which start as 0 ---- */
@@ -373,11 +458,38 @@ template <class T> DEVICE_FN void add_product(const spgemm_pass &pass, u32 in_c,
     atomic_add((T *)pass.out + in_c, ((const T *)pass.a_values)[in_a] * ((const T *)pass.b_values)[in_b]);
 }
 
-DEVICE_FN void add_term(const spgemm_pass &pass, i64 row, u32 in_a, u32 in_b)
+/* Some of C's entries, of which every 2^shift-th has its column in shared memory. */
+struct sampled_entries {
+    u32 first;
+    int shift;
+
+    /* Narrows down where a column is, from `low` to `high` inclusive. */
+    __device__ __forceinline__ void narrow(int column, u32 &low, u32 &high) const
+    {
+        const int *samples = &shared_as<int>();
+        const u32 lowest = (low - first + (1u << shift) - 1) >> shift, end = ((high - first) >> shift) + 1;
+        u32 above = lowest; /* becomes the first sample that is past the column */
+        for (u32 bound = end; above < bound;) {
+            u32 middle = (above + bound) / 2;
+            if (samples[middle] <= column)
+                above = middle + 1;
+            else
+                bound = middle;
+        }
+        if (above < end)
+            high = first + (above << shift) - 1;
+        if (above > lowest)
+            low = first + ((above - 1) << shift);
+    }
+};
+
+DEVICE_FN void add_term(const spgemm_pass &pass, i64 row, u32 in_a, u32 in_b, const sampled_entries *sampled)
 {
     const int column = pass.b_indices[in_b];
-    u32 low = pass.c_indptr[row];
-    for (u32 high = pass.c_indptr[row + 1] - 1; low < high;) {
+    u32 low = pass.c_indptr[row], high = pass.c_indptr[row + 1] - 1;
+    if (sampled)
+        sampled->narrow(column, low, high);
+    while (low < high) {
         u32 middle = (low + high) / 2;
         if (pass.c_indices[middle] < column)
             low = middle + 1;
@@ -392,15 +504,53 @@ DEVICE_FN void add_term(const spgemm_pass &pass, i64 row, u32 in_a, u32 in_b)
     }
 }
 
+/* It is among the rows from `low` to `high` inclusive. */
+DEVICE_FN u32 row_between(const spgemm_pass &pass, i64 term, u32 low, u32 high)
+{
+    while (low < high) {
+        u32 middle = (low + high + 1) / 2;
+        if (pass.starts[middle] <= term)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+/* It is `row` or one after it, and likely a near one. */
+DEVICE_FN u32 row_from(const spgemm_pass &pass, i64 term, u32 row)
+{
+    u32 step = 1;
+    for (; row + (i64)step < pass.rows && pass.starts[row + step] <= term; step *= 2)
+        row += step;
+    return row_between(pass, term, row, (u32)lesser<i64>(row + (i64)step, pass.rows) - 1);
+}
+
+/* A block takes its share in batches. A search that is spread over global memory is slow, so most of each is
+ * done among samples of the batch's rows. */
 __global__ void __launch_bounds__(THREADS) add_terms(const __grid_constant__ spgemm_arguments in)
 {
     const spgemm_pass &pass = in.pass;
     const interval own = shares_of_pass(pass).own;
-    for (i64 term = own.first + threadIdx.x, row = 0; term < own.end; term += THREADS) {
-        if (term >= pass.starts[row + 1])
-            row = term < pass.starts[row + 2] ? row + 1 : row_of_term(pass, term);
-        const u32 entry = terms_of(pass, row).entry_of(pass, (u32)term);
-        add_term(pass, row, entry, pass.shifts[entry] + (u32)term);
+    u32 last_row = own.first < own.end ? (u32)row_of_term(pass, own.first) : 0;
+    for (i64 first = own.first; first < own.end; first += BATCH_TERMS) {
+        const i64 end = lesser(first + BATCH_TERMS, own.end);
+        u32 row = row_from(pass, first, last_row);
+        last_row = row_from(pass, end - 1, row);
+        sampled_entries sampled = {(u32)pass.c_indptr[row], 0};
+        const u32 last_entry = pass.c_indptr[last_row + 1] - 1 - sampled.first;
+        while (last_entry >> sampled.shift >= MOST_SAMPLES)
+            sampled.shift++;
+        for (u32 i = threadIdx.x; i <= last_entry >> sampled.shift; i += THREADS)
+            (&shared_as<int>())[i] = pass.c_indices[sampled.first + (i << sampled.shift)];
+        __syncthreads();
+        for (i64 term = first + threadIdx.x; term < end; term += THREADS) {
+            if (term >= pass.starts[row + 1])
+                row = row_between(pass, term, row + 1, last_row);
+            const u32 entry = terms_of(pass, row).entry_of(pass, (u32)term);
+            add_term(pass, row, entry, pass.shifts[entry] + (u32)term, &sampled);
+        }
+        __syncthreads();
     }
 }
 
@@ -412,7 +562,7 @@ __global__ void __launch_bounds__(WARP) add_terms_in_order(const __grid_constant
     for (i64 row = rows.first + blockIdx.x; row < rows.end; row += gridDim.x) {
         for (int entry = pass.a_indptr[row]; entry < pass.a_indptr[row + 1]; entry++) {
             for (u32 met = first_met(&pass, entry) + threadIdx.x; met < end_met(&pass, entry); met += WARP)
-                add_term(pass, row, entry, met);
+                add_term(pass, row, entry, met, nullptr);
             __syncthreads();
         }
     }
@@ -423,7 +573,13 @@ __global__ void __launch_bounds__(WARP) add_terms_in_order(const __grid_constant
 spgemm_arguments arguments_of(const spgemm_pass &pass, const spgemm_launching &how)
 {
     const i64 summary_words = divide_up(pass.columns, WORD_BITS * WORD_BITS);
-    return {pass, THREADS, (u32 *)how.scratch, summary_words, summary_words * (1 + WORD_BITS)};
+    const i64 words = round_up(summary_words * WORD_BITS, THREADS);
+    return {pass,
+            THREADS,
+            (u32 *)how.scratch,
+            summary_words,
+            summary_words * (1 + WORD_BITS),
+            (BLOCK_WARPS + words) * sizeof(u32) <= MOST_SHARED_BYTES ? (int)words : 0};
 }
 
 unsigned blocks_for(i64 wanted, int threads, const spgemm_launching &how)
@@ -451,8 +607,8 @@ cudaError_t launch_by_row(void (*kernel)(spgemm_arguments), spgemm_arguments in,
 
 cudaError_t spgemm_load(void)
 {
-    return load_kernels(list_short_rows<SPGEMM_COUNTS>, list_short_rows<SPGEMM_COLUMNS>, help_long_rows,
-                        list_long_rows, add_terms, add_terms_in_order);
+    return load_kernels(list_tiny_rows, list_short_rows<SPGEMM_COUNTS>, list_short_rows<SPGEMM_COLUMNS>,
+                        help_long_rows, list_long_rows, add_terms, add_terms_in_order);
 }
 
 int64_t spgemm_scratch_bytes(const spgemm_pass *pass, const spgemm_launching *how)
@@ -467,15 +623,18 @@ cudaError_t spgemm_launch(const spgemm_pass *pass, const spgemm_launching *how, 
     const dim3 shares(shares_for(in, *how));
     if (pass->result == SPGEMM_VALUES)
         return how->in_order ? launch_by_row(add_terms_in_order, in, WARP, 0, *how, stream)
-                             : launch_kernel(add_terms, shares, 0, stream, in);
+                             : launch_kernel(add_terms, shares, MOST_SAMPLES * sizeof(int), stream, in);
     const auto list =
         pass->result == SPGEMM_COUNTS ? list_short_rows<SPGEMM_COUNTS> : list_short_rows<SPGEMM_COLUMNS>;
-    cudaError_t code = cudaSuccess;
+    cudaError_t code = launch_by_row(list_tiny_rows, in, TINY_ROW_THREADS,
+                                     TINY_ROW_THREADS * TINY_ROW_TERMS * sizeof(u32), *how, stream);
     for (int threads = WARP; threads <= THREADS && !code; threads *= 2)
         code = launch_by_row(list, in, threads, ranking_bytes(threads), *how, stream);
     if (code || pass->columns == 0)
         return code;
     code = cudaMemsetAsync(in.bitmaps, 0, (size_t)spgemm_scratch_bytes(pass, how), stream);
     code = code ? code : launch_kernel(help_long_rows, shares, 0, stream, in);
-    return code ? code : launch_kernel(list_long_rows, shares, BLOCK_WARPS * sizeof(int), stream, in);
+    return code ? code
+                : launch_kernel(list_long_rows, shares, (BLOCK_WARPS + in.shared_words) * sizeof(u32), stream,
+                                in);
 }

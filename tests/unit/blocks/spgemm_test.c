@@ -48,7 +48,7 @@ static struct matrix random_matrix(int rows, int columns, int spacing)
     return m;
 }
 
-TEST_EACH(the_blocks_of_a_sparse_product_agree_with_plain_loops, 40)
+TEST_EACH(the_blocks_of_a_sparse_product_agree_with_plain_loops, 80)
 {
     emulator_reset((uint64_t)_i);
     int rows = (int)PICK(1, 7, 30), depth = (int)PICK(1, 5, 8, 40),
