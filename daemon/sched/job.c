@@ -1,6 +1,6 @@
 /* A job's life. It goes through those stages of stage.h that its kind of request has, in their order:
  *
- *     SESSION PARSE NAMES ORDER BIND PLAN DESCRIBE RESERVE UPLOAD
+ *     SESSION PARSE RECALL NAMES ORDER BIND PLAN DESCRIBE RESERVE UPLOAD
  *     GRANT BATCH RUN                                                 the device's part
  *     DOWNLOAD WRITES FETCH EDIT DISK PERSIST REPLACE COMMIT DONE
  *
@@ -21,6 +21,7 @@
 #include "sched/stages/download.h"
 #include "sched/stages/map.h"
 #include "sched/stages/names.h"
+#include "sched/stages/recall.h"
 #include "sched/stages/run.h"
 #include "sched/survey.h"
 
@@ -72,6 +73,7 @@ __attribute__((always_inline)) static inline enum stage run_stages(struct engine
     default:
         PASS(SESSION, stage_session);
         PASS(PARSE, stage_parse);
+        PASS(RECALL, stage_recall);
         PASS(NAMES, stage_names);
         PASS(ORDER, stage_order);
         PASS(BIND, stage_bind);

@@ -53,6 +53,7 @@ struct job {
     /* What its stages have given it so far. */
     struct cached_program *program;
     struct binding *bindings;
+    int64_t store_changes; /* how many its user's store had had when it took those */
     struct cached_plan *cached;
     int64_t length; /* for a padded plan */
     int64_t seed;   /* the same for each of its plans */

@@ -88,7 +88,7 @@ static bool index_names(struct cached_program *program)
     return index_calls(program);
 }
 
-static void add_footprint(struct plan_cache *cache, struct cached_program *program, int64_t bytes)
+void plan_cache_add_footprint(struct plan_cache *cache, struct cached_program *program, int64_t bytes)
 {
     program->footprint += bytes;
     cache->footprint += bytes;
@@ -106,7 +106,7 @@ hm_status plan_cache_adopt_parse(struct plan_cache *cache, struct cached_program
         forget_parse(program);
         return fail_no_memory(err);
     }
-    add_footprint(cache, program, 2 * (int64_t)program->key_size + program_footprint(parsed));
+    plan_cache_add_footprint(cache, program, 2 * (int64_t)program->key_size + program_footprint(parsed));
     return HM_OK;
 }
 
@@ -136,7 +136,7 @@ static struct cached_program *find_or_add(struct plan_cache *cache, struct cache
         program->source =
             (struct program_source){parent->source.text, program->text, parent->source.size, size, false};
     }
-    add_footprint(cache, program, (int64_t)(sizeof *program + size));
+    plan_cache_add_footprint(cache, program, (int64_t)(sizeof *program + size));
     return program;
 }
 
@@ -194,6 +194,7 @@ void cached_program_release(struct plan_cache *cache, struct cached_program *pro
     cache->footprint -= program->footprint;
     forget_parse(program);
     free(program->patterns);
+    free(program->precedent);
     free(program);
     if (parent)
         cached_program_release(cache, parent);
@@ -240,6 +241,8 @@ static void evict(struct plan_cache *cache, struct cached_plan *cached)
     cache->footprint -= cached->footprint;
     if (cached->program->latest == cached)
         cached->program->latest = NULL;
+    if (cached->program->precedents_plan == cached)
+        cached->program->precedents_plan = NULL;
     for (int bucket = 0; bucket < N_BUCKETS; bucket++)
         if (cached->program->latest_padded[bucket] == cached)
             cached->program->latest_padded[bucket] = NULL;
@@ -343,7 +346,7 @@ static bool add_pattern(struct plan_cache *cache, struct cached_program *program
     if (!program->patterns) {
         if (!(program->patterns = calloc(MAX_PATTERNS, sizeof *axes)))
             return false;
-        add_footprint(cache, program, MAX_PATTERNS * sizeof *axes);
+        plan_cache_add_footprint(cache, program, MAX_PATTERNS * sizeof *axes);
     }
     int replaced = 0;
     while (replaced < program->n_patterns && replaced < MAX_PATTERNS - 1 &&
@@ -495,6 +498,7 @@ hm_status plan_cache_add(struct plan_cache *cache, struct cached_program *progra
     DL_APPEND(cache->by_age, cached);
     DL_PREPEND2(program->plans, cached, newer, older);
     cached->number = ++cache->built;
+    program->precedents_plan = NULL; /* a padded plan takes over from an exact one */
     cached->references = 1;
     *out = cached;
     return HM_OK;
@@ -545,8 +549,11 @@ struct cached_plan *plan_cache_find(struct plan_cache *cache, struct cached_prog
     }
     if (!cached && !(cached = find_by_key(cache, program, &program->latest)))
         return NULL;
-    if (!plan_admits(cached->plan, program->scalars))
-        return NULL;
+    return plan_admits(cached->plan, program->scalars) ? plan_cache_reuse(cache, cached) : NULL;
+}
+
+struct cached_plan *plan_cache_reuse(struct plan_cache *cache, struct cached_plan *cached)
+{
     cache->reused++;
     if (cached->next) {
         DL_DELETE(cache->by_age, cached);

@@ -34,6 +34,10 @@ struct cached_program {
     struct argument *arguments;
     union slot *scalars;
     struct sequel *sequel; /* and this one */
+    /* RECALL's. The cache frees the first, and clears the second when that may no longer be the one to use.
+     */
+    struct precedent *precedent;
+    struct cached_plan *precedents_plan;
 
     int references;
     int64_t footprint;
@@ -105,6 +109,9 @@ hm_status plan_cache_link(struct plan_cache *cache, struct cached_program *paren
 /* NULL if there is none. Takes a padded plan only if it may give the job's `length`. */
 struct cached_plan *plan_cache_find(struct plan_cache *cache, struct cached_program *program, bool tf32,
                                     bool deterministic, int64_t *length);
+/* As if plan_cache_find() had found it again. */
+struct cached_plan *plan_cache_reuse(struct plan_cache *cache, struct cached_plan *cached);
+void plan_cache_add_footprint(struct plan_cache *cache, struct cached_program *program, int64_t bytes);
 /* Takes over a plan for the arguments of the program's latest plan_cache_find(). `axes` is for a padded one.
  */
 hm_status plan_cache_add(struct plan_cache *cache, struct cached_program *program, struct plan *plan,

@@ -11,12 +11,13 @@ struct job;
 struct user;
 
 enum stage {
-    STAGE_SESSION,  /* waits behind its session's earlier jobs */
-    STAGE_PARSE,    /* finds its parsed program, or has it parsed */
-    STAGE_NAMES,    /* tells its inputs from its stored names */
-    STAGE_ORDER,    /* waits for the writes that it must see, and claims the names that it will write */
-    STAGE_BIND,     /* takes its arguments' present versions */
-    STAGE_PLAN,     /* finds its plan, or has it built */
+    STAGE_SESSION, /* waits behind its session's earlier jobs */
+    STAGE_PARSE,   /* finds its parsed program, or has it parsed */
+    STAGE_RECALL,  /* skips to PLAN or DESCRIBE, if its names mean what they did for its program's last job */
+    STAGE_NAMES,   /* tells its inputs from its stored names */
+    STAGE_ORDER,   /* waits for the writes that it must see, and claims the names that it will write */
+    STAGE_BIND,    /* takes its arguments' present versions */
+    STAGE_PLAN,    /* finds its plan, or has it built */
     STAGE_DESCRIBE, /* gives the reply its form; a request to explain or to list ends here */
     STAGE_RESERVE,  /* waits for memory, and takes it */
     STAGE_UPLOAD,   /* brings its large inputs, and the matrices that had left, to the device */

@@ -37,6 +37,7 @@ hm_status store_ensure(struct store *store, const char *name, struct entry **out
         free(entry);
         return fail_no_memory(err);
     }
+    store->changes++;
     *out = entry;
     return HM_OK;
 }
@@ -44,6 +45,7 @@ hm_status store_ensure(struct store *store, const char *name, struct entry **out
 static void count(struct entry *entry, int change)
 {
     struct store *store = entry->store;
+    store->changes++;
     store->n_values += change;
     store->charge += change * entry->content->charge;
     if (entry->terms.persist) {
@@ -80,6 +82,7 @@ void entry_tidy(struct entry *entry)
 {
     if (entry->version || entry->writer || entry->waiters || entry->released)
         return;
+    entry->store->changes++;
     HASH_DEL(entry->store->entries, entry); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
     free(entry);
 }

@@ -46,7 +46,8 @@ struct store {
     struct contents *contents;
     struct entry *entries;
     int64_t n_values, max_names;
-    int64_t charge; /* of all its values, each in full, even where they share memory */
+    int64_t changes; /* goes up whenever an entry comes, goes or has another content */
+    int64_t charge;  /* of all its values, each in full, even where they share memory */
     int64_t n_persisted, persisted_bytes;
 };
 

@@ -55,7 +55,8 @@ class Machine:
                 shutil.copy(mocks / f"libmockrt.so.{major}", folder / f"cuda{major}" / name)
         self.hotmat = CommandLine(folder / "none.sock", folder, program=mocks / "bin/hotmat")
         self.hotmat.env.pop("CUDA_VISIBLE_DEVICES", None)
-        self.hotmat.env |= {"LD_LIBRARY_PATH": str(folder), "MOCK_CUDA_CARDS": " ".join(cards), **env}
+        libraries = ":".join(filter(None, [str(folder), self.hotmat.env.get("LD_LIBRARY_PATH")]))
+        self.hotmat.env |= {"LD_LIBRARY_PATH": libraries, "MOCK_CUDA_CARDS": " ".join(cards), **env}
         self.hotmat.env["MOCK_CUDA_VERSION"] = str(driver)
 
     def findings(self, topic, *words, status=1):

@@ -5,8 +5,8 @@ thousands of shapes. The CPU backend gets the first few of each kind.
 """
 
 import os
+import itertools
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import pytest
@@ -124,7 +124,9 @@ def test_long_sums_keep_their_last_terms(daemon, dtype):
     store_pool(daemon, dtype, 256 * 65544)
     sweep = Sweep(daemon)
     sweep.check_dense(dtype, (1, 1), 64, 64, 11528, Layout(), Layout())
-    for left, right in product([Layout(), Layout(True, 1, 3)], [Layout(False, 0, 1), Layout(True, 8)]):
+    for left, right in itertools.product(
+        [Layout(), Layout(True, 1, 3)], [Layout(False, 0, 1), Layout(True, 8)]
+    ):
         sweep.check_dense(dtype, (1, 1), 33, 21, 4096 + 5 * left.padding, left, right)
     if daemon.backend == "cuda":
         sweep.check_dense(dtype, (1, 1), 128, 256, 65544, Layout(), Layout())

@@ -62,7 +62,7 @@ def test_each_has_its_own_names_and_only_the_kernel_cache_stays(backend, temp, t
         assert "W" in c
     assert not is_running(c.pid) and not is_running(other.pid)
     assert "ready" in c.log
-    assert [path.name for path in tmp_path.iterdir()] == [".cache"]
+    assert {path.name for path in tmp_path.iterdir()} - {".nv"} == {".cache"}  # the former is the driver's
     c.close()
 
 

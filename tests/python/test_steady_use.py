@@ -125,3 +125,32 @@ def test_explain_says_why_a_program_is_not_fused(daemon, steady, text, options, 
     only_on_gpu(daemon)
     steps = steady.run(text, {"x": whole(5, 8, 96)}, explain=True, **options).details["steps"]
     assert reason in steps[0]["why"].partition("the program is not fused, since")[2]
+
+
+def test_a_prepared_program_sees_every_change_of_its_names(daemon, steady):
+    """Each change is followed by two calls, since the second may lean on what the first found."""
+    rng = np.random.default_rng(0)
+    steady.run("store def bias(y) { return y + 0 }")
+    steady.put("W", w := whole(0, 4, 4))
+    calls = [steady.prepare(text, x=whole(0, 3, 4)) for text in ("x @ W", "bias(x @ W)")]
+    scaled, offset = steady.prepare("(x @ W)[:k]", x=whole(0, 3, 4), k=1), 0
+    with hotmat.connect(daemon.socket_path) as other:
+        for turn in range(150):
+            writer, x = rng.choice([steady, other]), whole(turn, rng.choice([3, 3, 3, 5, 20]), 4)
+            match rng.integers(6):
+                case 0:
+                    writer.put("W", w := whole(turn, 4, rng.integers(1, 6)).astype(rng.choice(["f4", "f8"])))
+                case 1:
+                    steady.submit("store W = W + 1")  # not waited for
+                    w = w + 1
+                case 2:
+                    writer.run(f"store def bias(y) {{ return y + {(offset := turn)} }}")
+                case 3:
+                    writer.delete("W")
+                    with pytest.raises(hotmat.NotFoundError):
+                        calls[0](x)
+                    writer.put("W", w)
+            for k in (1, 2):
+                np.testing.assert_array_equal(calls[0](x), x @ w, strict=True)
+                np.testing.assert_array_equal(calls[1](x), x @ w + offset, strict=True)
+                np.testing.assert_array_equal(scaled(x, k), (x @ w)[:k], strict=True)

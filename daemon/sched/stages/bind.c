@@ -22,7 +22,7 @@ static union slot read_scalar(const struct array *array)
     return slot;
 }
 
-static void take_host_value(const struct job *job, struct binding *binding)
+void bind_host_value(const struct job *job, struct binding *binding)
 {
     const struct form *form = &binding->host->form;
     binding->value.form = *form;
@@ -136,9 +136,10 @@ static hm_status check_precondition(struct job *job, const struct binding *bindi
 enum stage stage_bind(struct engine *engine, struct job *job)
 {
     hm_status status = HM_OK;
+    job->store_changes = job->user->store.changes;
     for (int i = 0; i < job->n_bindings && status == HM_OK; i++) {
         if (job->bindings[i].host)
-            take_host_value(job, &job->bindings[i]);
+            bind_host_value(job, &job->bindings[i]);
         else if (job->bindings[i].reads)
             status = take_stored_value(job, &job->bindings[i]);
     }

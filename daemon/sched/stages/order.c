@@ -174,6 +174,8 @@ void order_leave(struct engine *engine, struct job *job)
 {
     end_favour(engine, job);
     let_next_in_session_go(engine, job);
+    if (!job_writes(job))
+        return;
     for (struct binding *binding = job->bindings; binding < job->bindings + job->n_bindings; binding++) {
         struct entry *entry = binding->claim;
         if (!entry)

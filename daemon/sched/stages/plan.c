@@ -8,6 +8,7 @@
 
 #include "sched/engine_state.h"
 #include "sched/link.h"
+#include "sched/stages/recall.h"
 
 #define LONGEST_TEXT_PLANNED_IN_PLACE (2 * KIB)
 /* Past a burst of this long, a user's plans get half of the engine's time at most. */
@@ -247,7 +248,10 @@ enum stage stage_plan(struct engine *engine, struct job *job)
     for (int i = 0; job->program->writes && i < job->n_bindings; i++)
         if (job->bindings[i].content) /* for the offsets of the sparse rows that it appends */
             job->bindings[i].scalar.i64 = job->bindings[i].value.form.nnz;
-    return look_up(engine, job) ? STAGE_NEXT : start_building(engine, job);
+    if (!look_up(engine, job))
+        return start_building(engine, job);
+    precedent_note(engine, job);
+    return STAGE_NEXT;
 }
 
 bool planner_resume(struct engine *engine)
