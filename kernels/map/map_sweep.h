@@ -247,7 +247,15 @@ template <class Body> DEVICE void sweep(Body &body)
     using Index = typename Body::Index;
     bool is_plain = !body.kept_rank && !body.n_reductions; /* so that a generated kernel knows its lanes */
     ThreadRole role(body.columns, is_plain ? MAP_THREAD_BITS : body.header.lane_bits);
-    Index kept = (Index)body.header.first_kept + (Index)blockIdx.x * role.kept_in_block + role.kept;
+    unsigned kept_block = blockIdx.x, split = blockIdx.y;
+    /* Tiles that share cache lines should run at about one time, so blocks go along the shorter side first.
+     */
+    if (body.kept_rank && !body.n_reductions && gridDim.y < gridDim.x) {
+        Index block = (Index)blockIdx.y * gridDim.x + blockIdx.x;
+        kept_block = (unsigned)(block / gridDim.y);
+        split = (unsigned)(block % gridDim.y);
+    }
+    Index kept = (Index)body.header.first_kept + (Index)kept_block * role.kept_in_block + role.kept;
     typename Body::Place origin = {{}, 1};
     body.locate(origin, kept, 0, body.kept_rank);
     reset_totals(body);
@@ -256,7 +264,7 @@ template <class Body> DEVICE void sweep(Body &body)
     if (is_plain || kept < (Index)body.header.kept) {
         Index step = gridDim.y * role.lanes;
         ROLLED
-        for (Index item = (Index)body.header.first_swept + blockIdx.y * role.lanes + role.lane;
+        for (Index item = (Index)body.header.first_swept + split * role.lanes + role.lane;
              item < (Index)body.header.swept; item += step * body.depth)
             run_pass(body, origin, item, step);
     } else {

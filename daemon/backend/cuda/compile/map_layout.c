@@ -12,7 +12,8 @@ enum {
     MAX_PASSES = 64,      /* for each thread of a REDUCE, which bounds the rounding error of its sums */
     MAX_SPLITS = 65535,   /* a grid's height */
     LARGE_STEP = 1 << 20, /* in points: worth a kernel of its own for a very short dimension */
-    FEWEST_KEPT = 2048    /* in a window: enough for whole cache lines, and to keep the splits few */
+    TILE_BITS = 4,     /* of the lanes of a tile that writes point by point: fewer would fill few sectors */
+    FEWEST_KEPT = 2048 /* in a window: enough for whole cache lines, and to keep the splits few */
 };
 
 static bool names_operand(const struct instruction *instruction)
@@ -285,7 +286,8 @@ static int64_t kept_blocks(const struct map_grid *grid, int lane_bits)
 
 static void spread_map(const struct map_recipe *recipe, int multiprocessors, struct map_grid *grid)
 {
-    grid->lane_bits = MAP_THREAD_BITS - bits_for(grid->kept, 5);
+    grid->lane_bits = MAP_THREAD_BITS -
+                      bits_for(grid->kept, grid->spacing_bits == TILE_BITS ? MAP_THREAD_BITS - TILE_BITS : 5);
     grid->lane_bits = recipe->kept_rank ? bits_for(grid->swept, grid->lane_bits) : grid->lane_bits;
     grid->kept_blocks = kept_blocks(grid, grid->lane_bits);
     /* One pass for each thread; a small step ends sooner with shallower passes on more multiprocessors. */
@@ -352,7 +354,7 @@ static int64_t packs_in(int64_t points, int width, int spacing_bits)
 /* Up to a warp's worth, unless that leaves many packs at a row's end nearly empty. */
 static int choose_spacing_bits(const struct map_layout *layout, const int64_t *shape)
 {
-    enum { WARP_BITS = 5, TILE_BITS = 3, FEW_ROWS = 8 };
+    enum { WARP_BITS = 5, FEW_ROWS = 8 };
     const struct map_recipe *recipe = layout->recipe;
     int64_t points = shape[layout->dimension[recipe_packed_dimension(recipe)]], rows = 1;
     for (int d = recipe->kept_rank; d < recipe->rank; d++)
