@@ -37,9 +37,9 @@ cudaError_t attention_load(long long shared_bytes, bool *usable)
 }
 
 cudaError_t attention_launch(const attention_arguments *arguments, hm_dtype dtype, int width, unsigned blocks,
-                             cudaStream_t stream)
+                             cudaStream_t stream, bool starts_early)
 {
-    void *pointers[] = {(void *)arguments};
-    return cudaLaunchKernel((const void *)kernels[dtype == HM_BFLOAT16][width / ATTENTION_WIDTH_STEP - 1],
-                            blocks, ATTENTION_THREADS, pointers, ATTENTION_SHARED_BYTES(width), stream);
+    return launch_overlapping((const void *)kernels[dtype == HM_BFLOAT16][width / ATTENTION_WIDTH_STEP - 1],
+                              blocks, ATTENTION_THREADS, arguments, ATTENTION_SHARED_BYTES(width), stream,
+                              starts_early ? blocks : 0);
 }

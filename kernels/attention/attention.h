@@ -13,8 +13,9 @@ extern "C" {
 /* `usable` says whether they were built for tensor cores, and fit so much shared memory. */
 cudaError_t attention_load(long long shared_bytes, bool *usable);
 /* `width` is that of one of the kernels. */
+/* If it starts early, it waits for the kernel before it only to read POISON and to write. */
 cudaError_t attention_launch(const struct attention_arguments *arguments, hm_dtype dtype, int width,
-                             unsigned blocks, cudaStream_t stream);
+                             unsigned blocks, cudaStream_t stream, bool starts_early);
 
 #ifdef __cplusplus
 }

@@ -7,6 +7,7 @@
 #define KERNELS_ATTENTION_BLOCK_H
 
 #include "kernels/attention/arguments.h"
+#include "kernels/common/overlap.h"
 #include "kernels/tile/points.h"
 
 template <class Half, int WIDTH> struct AttentionBlock {
@@ -23,7 +24,6 @@ template <class Half, int WIDTH> struct AttentionBlock {
     int first_query;
     f32 scale;
     int plain_first, plain_end; /* the keys whose scores are just scaled, for all the warp's queries */
-    int weighty_end;            /* from this key on, none has any weight for the warp's queries */
     u32 kept_queries[KEEPS_QUERIES ? WIDTH / 16 : 1][2][4];
     f32 scores[2][KEYS / 8][4], sums[2][WIDTH / 8][4];
     f32 peak[ROWS], total[ROWS]; /* the latter of this thread's columns alone */
@@ -406,14 +406,12 @@ template <class Half, int WIDTH> struct AttentionBlock {
             tile = tile + 1 < tiles ? tile + 1 : 0;
             if (count)
                 fetch_tile(tile, stage ^ 1);
-            if (first_key < weighty_end) {
-                find_scores(stage);
-                const bool is_plain = first_key >= plain_first && first_key + KEYS <= plain_end;
-                if (!is_plain)
-                    adjust_scores(first_key);
-                weigh_scores(is_plain ? scale : 1);
-                add_values(stage);
-            }
+            find_scores(stage);
+            const bool is_plain = first_key >= plain_first && first_key + KEYS <= plain_end;
+            if (!is_plain)
+                adjust_scores(first_key);
+            weigh_scores(is_plain ? scale : 1);
+            add_values(stage);
             await_copies();
         }
     }
@@ -482,9 +480,6 @@ template <class Half, int WIDTH> struct AttentionBlock {
             bound(ATTENTION_CLEAR, own, has(ATTENTION_BIAS) || has(ATTENTION_MASK) ? 0 : in.keys);
         plain_first = -least_in_warp(-first);
         plain_end = scale > 0 && scale < 0x1p100f ? least_in_warp(least(end, clear)) : 0;
-        const bool hides_wholly = has(ATTENTION_END) && scalar(ATTENTION_FILL) == worst<f32, true>() &&
-                                  scalar(ATTENTION_POISON) == 0;
-        weighty_end = hides_wholly ? -least_in_warp(-end) : in.keys;
         int tile = 0, count = tiles;
         if (has(ATTENTION_FIRST) || has(ATTENTION_END)) {
             tile = starts_at_first ? 0 : least_in_block(first < end ? first : in.keys) / KEYS;
@@ -494,6 +489,7 @@ template <class Half, int WIDTH> struct AttentionBlock {
         ROLLED
         for (int left = tiles;; count = left) {
             sweep(tile < tiles ? tile : 0, count, tiles, starts_at_first && left == tiles);
+            await_earlier_kernel(); /* which finds POISON, if this one has started early */
             tile += count;
             if (!(left -= count) || may_skip())
                 break;

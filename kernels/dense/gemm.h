@@ -83,23 +83,11 @@ cudaError_t tall_gemm_load(void);
 int64_t tall_gemm_scratch_bytes(const struct matmul *product);
 cudaError_t tall_gemm_launch(const struct matmul *product, void *scratch, cudaStream_t stream);
 
-/* Takes any product, and a k of 0. `earlier` is NULL, or float32 sums of other terms to add to a half type's.
- */
+/* Takes any product, and a k of 0. It starts from the sum of `planes` stacks of earlier sums, which follow
+ * one another in `earlier`. Those of a half type are in float32. */
 cudaError_t tiled_gemm_load(void);
-cudaError_t tiled_gemm_launch(const struct matmul *product, const struct matrix_view *earlier,
+cudaError_t tiled_gemm_launch(const struct matmul *product, const struct matrix_view *earlier, int planes,
                               cudaStream_t stream);
-
-enum { HALVES_IN_PACK = 8 };
-
-/* Fewer than 2^31 halves. In `to`, each line is padded with zeros to a multiple of 16 bytes. */
-struct realignment {
-    void *to;
-    const void *from;
-    int64_t line_stride;
-    unsigned lines, length;
-};
-cudaError_t realign_load(void);
-cudaError_t realign_launch(const struct realignment *copy, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

@@ -14,7 +14,8 @@ constexpr int MAX_BLOCKS = 1 << 20, ENOUGH_BLOCKS = 1024, SHORTEST_SPLIT = 512;
 
 struct tiled_arguments {
     matmul product;
-    matrix_view earlier; /* sums to start from, if it has data */
+    matrix_view earlier; /* sums to start from */
+    int planes;
 };
 
 /* Copies TILE lines of an operand, with neighbouring threads along its contiguous side. */
@@ -78,8 +79,10 @@ __global__ void __launch_bounds__(THREADS) tiled_gemm_kernel(const tiled_argumen
                         continue;
                     }
                 }
-                S start =
-                    arguments.earlier.data ? *element_at<S>(arguments.earlier, item, down_at, across_at) : 0;
+                S start = 0;
+#pragma unroll(EACH == ONE ? 16 : 2)
+                for (int plane = 0; plane < arguments.planes; plane++)
+                    start += *element_at<S>(arguments.earlier, plane * in.batch + item, down_at, across_at);
                 *c = narrow<T>(start + sums[i][j]);
             }
     }
@@ -99,7 +102,8 @@ cudaError_t tiled_gemm_load(void)
     });
 }
 
-cudaError_t tiled_gemm_launch(const matmul *product, const matrix_view *earlier, cudaStream_t stream)
+cudaError_t tiled_gemm_launch(const matmul *product, const matrix_view *earlier, int planes,
+                              cudaStream_t stream)
 {
     int64_t tiles = count_tiles(*product, MANY);
     bool is_exact = product->dtype == HM_INT32 || product->dtype == HM_INT64;
@@ -108,12 +112,11 @@ cudaError_t tiled_gemm_launch(const matmul *product, const matrix_view *earlier,
     if (splits > 1 && !product->accumulates) {
         matmul zeros = *product;
         zeros.k = 0;
-        if (cudaError_t code = tiled_gemm_launch(&zeros, nullptr, stream))
+        if (cudaError_t code = tiled_gemm_launch(&zeros, nullptr, 0, stream))
             return code;
     }
-    tiled_arguments arguments = {*product, earlier                ? *earlier
-                                           : product->accumulates ? product->c
-                                                                  : matrix_view{}};
+    tiled_arguments arguments = {*product, planes ? *earlier : product->c,
+                                 planes ? planes : product->accumulates};
     dim3 grid((unsigned)min64(count_tiles(*product, each), MAX_BLOCKS), (unsigned)splits);
     return with_element(product->dtype, [&](auto zero) {
         using T = decltype(zero);

@@ -130,7 +130,7 @@ def test_long_sums_keep_their_last_terms(daemon, dtype):
         sweep.check_dense(dtype, (1, 1), 33, 21, 4096 + 5 * left.padding, left, right)
     if daemon.backend == "cuda":
         sweep.check_dense(dtype, (1, 1), 128, 256, 65544, Layout(), Layout())
-        sweep.check_dense(dtype, (1, 1), 101, 201, 65536, Layout(True), Layout())  # copied in three parts
+        sweep.check_dense(dtype, (1, 1), 101, 201, 65536, Layout(True), Layout())
         for k in range(8, 70000, 64):
             sweep.check_dense(dtype, (1, 1), 64, 64, k, Layout(), Layout())
     sweep.conclude("cuBLAS GEMM")

@@ -17,6 +17,8 @@ enum gemm_method {
     GEMM_TALL     /* only where neither m nor n is over TALL_SIDE */
 };
 
+enum { HALVES_IN_PACK = 8 }; /* in 16 bytes */
+
 enum gemm_method gemm_choose(const struct launch *launch);
 /* Needs the scratch that gemm_runner asks for, or gemm_skinny_scratch_bytes() for that method. */
 hm_status gemm_launch(struct launch *launch, enum gemm_method method, struct error *err);

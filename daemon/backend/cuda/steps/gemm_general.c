@@ -10,8 +10,6 @@
 enum { TERM_BLOCK = 256 }; /* a multiple of every kernel's */
 /* Splitting pays only for long sums, and for a result with too few tiles to fill the GPU. */
 enum { SHORTEST_SPLIT = 4096, MOST_SPLIT_SUMS = 1 << 20 };
-/* Halves in the aligned copies of both operands: few enough to stay in the cache. */
-enum { MOST_REALIGNED = 8 << 20 };
 
 struct blas_layout blas_layout_of(const struct matrix_view *view, int64_t rows, int64_t columns)
 {
@@ -207,87 +205,64 @@ static struct matmul terms_of(const struct matmul *p, int64_t first, int64_t cou
     return part;
 }
 
-/* How many terms are copied at a time: whole blocks, or 0 if too few would fit to be worth a call. */
-static int64_t terms_realigned(const struct matmul *p)
+/* cuBLAS splits a sum into too few parts when it gives float32 for halves. So they go to it as a batch,
+ * enough to fill the GPU, and each leaves a plane of sums. */
+static int64_t count_parts(const struct matmul *p)
 {
-    int64_t terms = MOST_REALIGNED / (round_up(p->m, HALVES_IN_PACK) + round_up(p->n, HALVES_IN_PACK));
-    return !p->is_misaligned || p->batch > 1 || terms < SHORTEST_SPLIT
-               ? 0
-               : min64(terms, p->k) / TERM_BLOCK * TERM_BLOCK;
+    enum { TILE = 128, ENOUGH_TILES = 128 };
+    if (!dtype_is_half(p->dtype) || p->batch > 1)
+        return 1;
+    return max64(min64(ENOUGH_TILES / (divide_up(p->m, TILE) * divide_up(p->n, TILE)), p->k / TERM_BLOCK), 1);
 }
 
-/* Unless the view is aligned, points it at a copy that is, and moves `room` past that. */
-static cudaError_t realign(struct matrix_view *view, int64_t rows, int64_t columns, uint16_t **room,
-                           cudaStream_t stream)
+/* As `parts` sums of equal length, into planes from `first_plane` on. */
+static hm_status sum_parts(const struct stream *stream, struct matmul p, int64_t parts, int64_t first_plane,
+                           bool tf32, struct error *err)
 {
-    struct blas_layout layout = blas_layout_of(view, rows, columns);
-    if (layout.leading % HALVES_IN_PACK == 0 && (uintptr_t)view->data % 16 == 0)
-        return cudaSuccess;
-    struct realignment copy = {*room, view->data, layout.leading,
-                               (unsigned)(layout.row_major ? rows : columns),
-                               (unsigned)(layout.row_major ? columns : rows)};
-    int64_t pitch = round_up(copy.length, HALVES_IN_PACK);
-    *view = (struct matrix_view){*room, 0, layout.row_major ? pitch : 1, layout.row_major ? 1 : pitch};
-    *room += copy.lines * pitch;
-    return realign_launch(&copy, stream);
-}
-
-static hm_status add_blocks(const struct stream *stream, const struct matmul *blocks, bool tf32,
-                            struct error *err)
-{
-    struct blas_call call = blas_call_of(blocks, tf32);
+    p.c.data = (float *)p.c.data + first_plane * p.c.batch_stride;
+    if (parts > 1) {
+        p.batch = parts;
+        p.k /= parts;
+        p.a.batch_stride = p.k * p.a.column_stride;
+        p.b.batch_stride = p.k * p.b.row_stride;
+    }
+    struct blas_call call = blas_call_of(&p, tf32);
     call.result_type = CUDA_R_32F;
     return call_cublas(stream->cublas, &call, err);
 }
 
-static hm_status add_realigned_blocks(const struct stream *stream, const struct matmul *blocks, void *scratch,
-                                      struct error *err)
-{
-    hm_status status = HM_OK;
-    int64_t most = terms_realigned(blocks);
-    for (int64_t first = 0; first < blocks->k && status == HM_OK; first += most) {
-        struct matmul part = terms_of(blocks, first, min64(most, blocks->k - first));
-        part.accumulates = first > 0;
-        uint16_t *room = scratch;
-        cudaError_t code = realign(&part.a, part.m, part.k, &room, stream->handle);
-        code = code ? code : realign(&part.b, part.k, part.n, &room, stream->handle);
-        status = code ? check_cuda(code, DOING, err) : add_blocks(stream, &part, false, err);
-    }
-    return status;
-}
-
-/* Of a half type's sums, in float32 and with aligned rows. */
-static int64_t sums_bytes(int64_t rows, int64_t columns)
-{
-    return round_up(rows * round_up(columns, HALVES_IN_PACK) * (int64_t)sizeof(float), 256);
-}
-
 /* cuBLAS sums the whole blocks of terms in float32. The tiled kernel adds the rest, and rounds once. */
-static hm_status multiply_blocks_then_rest(const struct stream *stream, const struct matmul *p, bool tf32,
-                                           char *scratch, struct error *err)
+static hm_status multiply_blocks_then_rest(const struct stream *stream, const struct matmul *product,
+                                           bool tf32, void *scratch, struct error *err)
 {
-    int64_t whole = p->k / TERM_BLOCK * TERM_BLOCK,
-            pitch = p->batch == 1 ? round_up(p->n, HALVES_IN_PACK) : p->n;
-    struct matmul blocks = terms_of(p, 0, whole), rest = terms_of(p, whole, p->k - whole);
-    if (dtype_is_half(p->dtype))
-        blocks.c = (struct matrix_view){scratch, p->m * pitch, pitch, 1};
-    hm_status status = terms_realigned(p)
-                           ? add_realigned_blocks(stream, &blocks, scratch + sums_bytes(p->m, p->n), err)
-                           : add_blocks(stream, &blocks, tf32, err);
-    return status == HM_OK ? check_cuda(tiled_gemm_launch(&rest, &blocks.c, stream->handle), DOING, err)
-                           : status;
+    struct matmul p = *product;
+    int64_t pitch = p.batch == 1 ? round_up(p.n, HALVES_IN_PACK) : p.n;
+    if (dtype_is_half(p.dtype))
+        p.c = (struct matrix_view){scratch, p.m * pitch, pitch, 1};
+    /* Each block that is left over from equal parts is a part too. */
+    int64_t blocks = p.k / TERM_BLOCK, parts = count_parts(&p), odd = blocks % parts;
+    int64_t shared = (blocks - odd) * TERM_BLOCK;
+    hm_status status = sum_parts(stream, terms_of(&p, 0, shared), parts, 0, tf32, err);
+    if (status == HM_OK && odd)
+        status = sum_parts(stream, terms_of(&p, shared, odd * TERM_BLOCK), odd, parts, tf32, err);
+    if (status != HM_OK)
+        return status;
+    struct matmul rest = terms_of(product, blocks * TERM_BLOCK, p.k % TERM_BLOCK);
+    return check_cuda(tiled_gemm_launch(&rest, &p.c, (int)(parts + odd), stream->handle), DOING, err);
 }
 
-/* It knows no address, and not yet how copies and batches will merge or turn. */
+/* Copies and batches may merge into one product, either way up. That has no more parts than an item has. */
 int64_t gemm_general_scratch_bytes(const struct matmul *product, int64_t copies)
 {
     if (!needs_float32_sums(product, false))
         return 0;
-    int64_t items = copies * product->batch, m = round_up(product->m, HALVES_IN_PACK),
-            n = round_up(product->n, HALVES_IN_PACK);
-    int64_t sums = min64(items * m * n, (int64_t)HALVES_IN_PACK * MOST_SPLIT_SUMS);
-    int64_t copied = product->is_misaligned ? min64(items * (m + n) * product->k, MOST_REALIGNED) : 0;
-    return sums_bytes(1, sums) + copied * (int64_t)sizeof(uint16_t);
+    struct matmul item = *product;
+    item.batch = 1;
+    int64_t padded = round_up(item.m, HALVES_IN_PACK) * round_up(item.n, HALVES_IN_PACK);
+    int64_t planes = min64(2 * count_parts(&item) - 1, item.k / TERM_BLOCK);
+    int64_t sums =
+        min64(planes * copies * product->batch * padded, (int64_t)HALVES_IN_PACK * MOST_SPLIT_SUMS);
+    return sums * (int64_t)sizeof(float);
 }
 
 struct matmul gemm_general_merged(const struct matmul *product)
@@ -317,7 +292,7 @@ hm_status gemm_general(const struct stream *stream, const struct matmul *product
         if (code != CUBLAS_STATUS_NOT_SUPPORTED)
             return check_cublas(code, DOING, err);
     }
-    return check_cuda(tiled_gemm_launch(&merged, NULL, stream->handle), DOING, err);
+    return check_cuda(tiled_gemm_launch(&merged, NULL, 0, stream->handle), DOING, err);
 }
 
 /* cuBLAS loads each of its kernels at first use. These calls load what all of them need, and the likeliest.
@@ -334,8 +309,7 @@ hm_status gemm_general_warm(const struct stream *stream, void *zeros, struct err
                  {HM_FLOAT16, false},
                  {HM_BFLOAT16, false}};
 
-    cudaError_t code = tiled_gemm_load();
-    hm_status status = check_cuda(code ? code : realign_load(), "loading the tiled product kernels", err);
+    hm_status status = check_cuda(tiled_gemm_load(), "loading the tiled product kernels", err);
     for (size_t mode = 0; mode < COUNT_OF(modes); mode++) {
         for (size_t i = 0; i < COUNT_OF(sides) && status == HM_OK; i++) {
             int64_t side = sides[i];
