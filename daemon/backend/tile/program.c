@@ -46,11 +46,18 @@ static double points_of(const struct step *step, const struct plan *plan)
     return points;
 }
 
+/* Its own kernel takes half the time that tiles would. */
+static bool is_one_large_chain(const struct plan *plan)
+{
+    const struct chain *chain = plan->n_steps ? plan->steps->chain : NULL;
+    return chain && chain->n_steps == plan->n_steps && chain->rows * chain->length >= 1 << 20;
+}
+
 const char *tile_refusal(const struct plan *plan)
 {
     if (plan->deterministic)
         return "it is deterministic, so every run takes the same kernels";
-    if (plan->has_strips)
+    if (plan->has_strips || is_one_large_chain(plan))
         return TOO_LARGE_TO_TILE;
     const char *refusal = plan->n_steps ? NULL : "it has no steps";
     for (int s = 0; s < plan->n_steps && !refusal; s++)
