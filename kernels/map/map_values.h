@@ -69,13 +69,34 @@ template <class S> DEVICE auto widen(S stored)
         return stored;
 }
 
+/* The compiler must not see that it is a bool. Two such float64s would share the register of their low half,
+ * and the assembler of CUDA 13.0 can then take the float32 of one for that of the other. */
+template <class T> DEVICE f64 f64_from_integer(T a)
+{
+#ifdef __CUDACC__
+    if constexpr (is_same<T, i32>())
+        asm("" : "+r"(a));
+    else
+        asm("" : "+l"(a));
+#endif
+    return (f64)a;
+}
+
+/* Whether it rounds to the half type S as its float32 does. */
+template <class S, class T> DEVICE bool is_plain_in_f32(T a)
+{
+    return !is_float<T>() && (is_same<S, f16>() || (a > -(1 << 24) && a < 1 << 24));
+}
+
 /* From a register type to any dtype, as astype does. */
 template <class S, class T> DEVICE S convert(T a)
 {
     if constexpr (is_same<S, b8>())
         return {a != 0};
     else if constexpr ((is_same<S, f16>() || is_same<S, bf16>()) && !is_same<T, f32>())
-        return convert<S>(f32_toward_half((f64)a));
+        return convert<S>(is_plain_in_f32<S>(a) ? (f32)a : f32_toward_half(convert<f64>(a)));
+    else if constexpr (is_same<S, f64>() && (is_same<T, i32>() || is_same<T, i64>()))
+        return f64_from_integer(a);
     else if constexpr (is_same<S, f16>())
         return {f16_from_f32(a)};
     else if constexpr (is_same<S, bf16>())

@@ -182,3 +182,15 @@ def test_more_operands_than_one_kernel_takes(differential):
     differential.add(" + ".join(terms), arrays | scalars, resident=arrays)
     differential.add(" - (".join(terms) + ")" * (len(terms) - 1), arrays | scalars, resident=arrays)
     differential.check()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_a_comparison_keeps_its_values_through_casts(daemon, dtype):
+    """On a GPU this guards against a fault of CUDA's assembler: see f64_from_integer."""
+    ids = np.arange(4096, dtype="int32") % 64
+    mask = "arange(64)[::-1, None] == ids"
+    for program in f"{dtype}({mask})", f"{dtype}(float64({mask}))":
+        for _ in range(2):
+            (got,) = daemon.form_job(program, {"ids": ids}, format="safetensors").ok().outputs
+            np.testing.assert_array_equal(got.astype(bool), np.arange(64)[::-1, None] == ids)
+            daemon.wait_for_kernels()
