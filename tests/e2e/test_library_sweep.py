@@ -4,8 +4,8 @@ The values are small integers, so every sum is exact in any order and one lost t
 thousands of shapes. The CPU backend gets the first few of each kind.
 """
 
-import os
 import itertools
+import os
 from dataclasses import dataclass
 
 import numpy as np
