@@ -19,12 +19,24 @@ constexpr int WORD_SHIFT = 5, WORD_BITS = 1 << WORD_SHIFT;
 struct spgemm_arguments {
     spgemm_pass pass;
     int threads; /* in a block */
+    u32 *needs;  /* of the rows that are not tiny, as bits, so that a launch with no row need not look */
     /* A bitmap has a bit for each column, after a summary with a bit for each of those words that is not 0.
      */
     u32 *bitmaps;
     i64 summary_words, bitmap_words;
     int shared_words; /* of a bitmap with no summary, a multiple of THREADS; or 0 if that does not fit */
 };
+
+/* A short row needs a block of so many threads. */
+constexpr u32 NEED_OF_LONG_ROW = 2 * THREADS;
+
+DEVICE_FN u32 need_of(i64 terms)
+{
+    u32 need = WARP;
+    while (need < NEED_OF_LONG_ROW && need * ITEMS < terms)
+        need *= 2;
+    return need;
+}
 
 struct interval {
     i64 first, end;
@@ -131,8 +143,11 @@ __global__ void __launch_bounds__(TINY_ROW_THREADS)
     auto sorted = [](int i) -> u32 & { return (&shared_as<u32>())[i * TINY_ROW_THREADS + threadIdx.x]; };
     for (i64 row = rows.first + blockIdx.x * TINY_ROW_THREADS + threadIdx.x; row < rows.end;
          row += gridDim.x * TINY_ROW_THREADS) {
-        if (terms_in(pass, row) > TINY_ROW_TERMS)
+        if (terms_in(pass, row) > TINY_ROW_TERMS) {
+            if (const u32 need = need_of(terms_in(pass, row)); !(*(volatile u32 *)in.needs & need))
+                atomicOr(in.needs, need);
             continue;
+        }
         const row_terms own = terms_of(pass, row);
         const int terms = (int)terms_in(pass, row);
 #pragma unroll 4
@@ -272,6 +287,8 @@ DEVICE_FN void list_short_row(const spgemm_arguments &in, i64 row, const row_ter
 template <spgemm_result RESULT>
 __global__ void __launch_bounds__(THREADS, 4) list_short_rows(const __grid_constant__ spgemm_arguments in)
 {
+    if (!(*in.needs & in.threads))
+        return;
     const int most = in.threads * ITEMS;
     for_rows_between(
         in.pass, in.threads > WARP ? most / 2 : TINY_ROW_TERMS, most,
@@ -326,6 +343,8 @@ DEVICE_FN void mark_columns(const spgemm_arguments &in, const row_terms &own, in
 /* Runs before list_long_rows, with as many blocks. Each marks what it has of a row that is another's. */
 __global__ void __launch_bounds__(THREADS) help_long_rows(const __grid_constant__ spgemm_arguments in)
 {
+    if (!(*in.needs & NEED_OF_LONG_ROW))
+        return;
     const shares all = shares_of_pass(in.pass);
     if (all.own.first >= all.own.end)
         return;
@@ -428,6 +447,8 @@ DEVICE_FN void list_in_shared(const spgemm_pass &pass, i64 row, const row_terms 
 /* The huge row comes first, since the bitmap already has marks of that one. */
 __global__ void __launch_bounds__(THREADS) list_long_rows(const __grid_constant__ spgemm_arguments in)
 {
+    if (!(*in.needs & NEED_OF_LONG_ROW))
+        return;
     const spgemm_pass &pass = in.pass;
     const shares all = shares_of_pass(pass);
     u32 *bitmap = in.bitmaps + blockIdx.x * in.bitmap_words;
@@ -577,6 +598,7 @@ spgemm_arguments arguments_of(const spgemm_pass &pass, const spgemm_launching &h
     return {pass,
             THREADS,
             (u32 *)how.scratch,
+            how.scratch ? (u32 *)how.scratch + 1 : nullptr,
             summary_words,
             summary_words * (1 + WORD_BITS),
             (BLOCK_WARPS + words) * sizeof(u32) <= MOST_SHARED_BYTES ? (int)words : 0};
@@ -614,7 +636,7 @@ cudaError_t spgemm_load(void)
 int64_t spgemm_scratch_bytes(const spgemm_pass *pass, const spgemm_launching *how)
 {
     const spgemm_arguments in = arguments_of(*pass, *how);
-    return pass->result == SPGEMM_VALUES ? 0 : shares_for(in, *how) * in.bitmap_words * sizeof(u32);
+    return pass->result == SPGEMM_VALUES ? 0 : (1 + shares_for(in, *how) * in.bitmap_words) * sizeof(u32);
 }
 
 cudaError_t spgemm_launch(const spgemm_pass *pass, const spgemm_launching *how, cudaStream_t stream)
@@ -626,13 +648,12 @@ cudaError_t spgemm_launch(const spgemm_pass *pass, const spgemm_launching *how, 
                              : launch_kernel(add_terms, shares, MOST_SAMPLES * sizeof(int), stream, in);
     const auto list =
         pass->result == SPGEMM_COUNTS ? list_short_rows<SPGEMM_COUNTS> : list_short_rows<SPGEMM_COLUMNS>;
-    cudaError_t code = launch_by_row(list_tiny_rows, in, TINY_ROW_THREADS,
-                                     TINY_ROW_THREADS * TINY_ROW_TERMS * sizeof(u32), *how, stream);
+    cudaError_t code = cudaMemsetAsync(how->scratch, 0, (size_t)spgemm_scratch_bytes(pass, how), stream);
+    code = code ? code
+                : launch_by_row(list_tiny_rows, in, TINY_ROW_THREADS,
+                                TINY_ROW_THREADS * TINY_ROW_TERMS * sizeof(u32), *how, stream);
     for (int threads = WARP; threads <= THREADS && !code; threads *= 2)
         code = launch_by_row(list, in, threads, ranking_bytes(threads), *how, stream);
-    if (code || pass->columns == 0)
-        return code;
-    code = cudaMemsetAsync(in.bitmaps, 0, (size_t)spgemm_scratch_bytes(pass, how), stream);
     code = code ? code : launch_kernel(help_long_rows, shares, 0, stream, in);
     return code ? code
                 : launch_kernel(list_long_rows, shares, (BLOCK_WARPS + in.shared_words) * sizeof(u32), stream,
