@@ -85,6 +85,14 @@ static struct node *piece_selected(struct graph *g, struct node *before, const s
     return piece_scattered(g, before, OP_SCATTER, values, place, is_set);
 }
 
+/* Only such values make a kernel go along the rows. Otherwise it would follow the words, and scatter widely.
+ */
+static bool lies_in_memory(const struct node *values)
+{
+    const struct node *whole = values->kind == NODE_VIEW ? values->arg[0] : values;
+    return node_is_memory(whole) && whole->size >= values->size;
+}
+
 struct node *compacted(struct graph *g, struct node *values, struct node *mask)
 {
     if (g->padding.unit)
@@ -100,7 +108,7 @@ struct node *compacted(struct graph *g, struct node *values, struct node *mask)
 
     struct word_rows parts[2];
     struct node *piece = NULL;
-    for (int i = 0, n_parts = rows_of_mask(mask, parts); i < n_parts; i++) {
+    for (int i = 0, n_parts = lies_in_memory(values) ? rows_of_mask(mask, parts) : 0; i < n_parts; i++) {
         struct node *own = elements_in_rows(g, values, parts[i]);
         piece = piece_selected(g, piece, mask, own, words_in_rows(g, words, parts[i]),
                                words_in_rows(g, running, parts[i]),
