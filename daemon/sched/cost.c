@@ -141,8 +141,7 @@ double step_work(const struct backend *backend, const struct plan *plan, const s
     case STEP_SPMM:
         return (2 * length + (double)step->spmm.rows + (double)step->spmm.columns) * (double)step->spmm.n *
                streaming_slowness(backend, step->spmm.c.dtype);
-    case STEP_SPGEMM:
-        return (on_cpu ? 16 : 8) * (length * SPGEMM_UNIT + (double)step->spgemm.rows) * slowness;
+    case STEP_SPGEMM: return 16 * (length * SPGEMM_UNIT + (double)step->spgemm.rows) * slowness;
     case STEP_ROWS: return length * slowness;
     case STEP_COLUMN_COUNTS: return (length + (double)slots[step->column_counts.columns].i64) * slowness;
     case STEP_SCALE: return (3 * length + (double)step->scale.rows) * slowness;
