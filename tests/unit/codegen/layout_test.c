@@ -44,6 +44,16 @@ TEST(a_kernel_counts_in_32_bits_only_where_points_and_offsets_fit)
     ck_assert(!is_narrow(&sketch));
 }
 
+TEST(a_strips_results_may_lie_too_far_apart_for_32_bits)
+{
+    struct sketch sketch;
+    sketch_unary(&sketch, OP_exp, 1024, 8);
+    sketch_reduce(&sketch, REDUCE_MAX, HM_FLOAT32);
+    ck_assert(is_narrow(&sketch));
+    sketch.map.reductions->result.stride[0] = 1 << 22;
+    ck_assert(!is_narrow(&sketch));
+}
+
 TEST_EACH(code_dtypes_and_stride_classes_are, 5)
 {
     struct sketch first, other;

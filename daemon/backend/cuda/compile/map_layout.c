@@ -224,18 +224,24 @@ static bool is_better_interleaved(const struct map_layout *layout)
     return is_better;
 }
 
+static double reach_of(const struct map_step *map, const struct operand *operand, int rank, int64_t length)
+{
+    double reach = 0;
+    for (int d = 0; d < rank; d++)
+        reach += fabs((double)operand->stride[d]) * (double)(d ? map->shape[d] : length);
+    return reach;
+}
+
 bool map_is_narrow(const struct map_step *map, int64_t length)
 {
     double largest = (double)length;
     for (int d = 1; d < map->rank; d++)
         largest *= (double)max64(map->shape[d], 1);
-    for (const struct operand *operand = map->operands; operand < map->operands + map->n_operands;
-         operand++) {
-        double reach = 0;
-        for (int d = 0; d < map->rank; d++)
-            reach += fabs((double)operand->stride[d]) * (double)(d ? map->shape[d] : length);
-        largest = fmax(largest, reach);
-    }
+    for (int i = 0; i < map->n_operands; i++)
+        largest = fmax(largest, reach_of(map, &map->operands[i], map->rank, length));
+    /* A strip's results may lie far apart. */
+    for (int r = 0; r < map->n_reductions; r++)
+        largest = fmax(largest, reach_of(map, &map->reductions[r].result, map->kept_rank, length));
     return largest <= INT32_MAX;
 }
 
