@@ -155,9 +155,10 @@ TEST_EACH(each_formula_holds_at_the_edges, 4 * FORMULA_GROUPS)
         struct rig_array *result = array_at(rig, out);
         result->signed_zeros = true;
         if (dtype_is_float(type) && is_approximate(op)) {
-            result->relative = 12 * (type == HM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON);
+            bool is_single = type == HM_FLOAT32 || op == OP__gelu_of_half; /* whose exp2 is float32's */
+            result->relative = 12 * (is_single ? FLT_EPSILON : DBL_EPSILON);
             /* The two terms of logaddexp may cancel. */
-            result->absolute = op == OP_logaddexp ? result->relative : type == HM_FLOAT32 ? FLT_MIN : DBL_MIN;
+            result->absolute = op == OP_logaddexp ? result->relative : is_single ? FLT_MIN : DBL_MIN;
         }
     }
     rig_check_and_free(rig);
