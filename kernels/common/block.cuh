@@ -13,6 +13,22 @@ template <class T> DEVICE_FN T &shared_as()
     return *(T *)dynamic_shared;
 }
 
+/* Each lane gets `op` of the values up to its own. The whole warp must call it. */
+template <typename T, typename Op> DEVICE_FN T running_over_lanes(T value, Op op)
+{
+#pragma unroll
+    for (unsigned gap = 1; gap < WARP; gap *= 2) {
+        T earlier = __shfl_up_sync(ALL_LANES, value, gap);
+        value = threadIdx.x % WARP >= gap ? op(earlier, value) : value;
+    }
+    return value;
+}
+
+template <typename T> DEVICE_FN T running_sum_over_lanes(T value)
+{
+    return running_over_lanes(value, [](T earlier, T own) { return earlier + own; });
+}
+
 /* Divides by multiplying. It is exact while the number times the divisor is under 2^31. */
 struct small_divisor {
     int value;

@@ -259,16 +259,6 @@ template <typename T> struct tree_node {
     }
 };
 
-template <typename T, typename Op> DEVICE_FN T running_over_lanes(T value, Op op)
-{
-#pragma unroll
-    for (unsigned gap = 1; gap < WARP; gap *= 2) {
-        T earlier = __shfl_up_sync(ALL_LANES, value, gap);
-        value = threadIdx.x % WARP >= gap ? op(earlier, value) : value;
-    }
-    return value;
-}
-
 /* The neighbours that a warp holds in shared memory. Past the first `count` they are anything. */
 template <typename T> struct warp_span {
     static constexpr int V = per_pack<T>;

@@ -93,12 +93,7 @@ template <class K> struct chunk {
     __device__ __forceinline__ block_sums add_up(tally own) const
     {
         const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-        tally running = own;
-#pragma unroll
-        for (int gap = 1; gap < WARP; gap *= 2) {
-            tally earlier = __shfl_up_sync(ALL_LANES, running, gap);
-            running += lane >= gap ? earlier : 0;
-        }
+        const tally running = running_sum_over_lanes(own);
         if (lane == WARP - 1)
             shared.warp_sums[warp] = running;
         __syncthreads();

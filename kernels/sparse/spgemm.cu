@@ -115,12 +115,7 @@ struct block_count {
 DEVICE_FN block_count count_up(int own, int threads, int *warp_sums)
 {
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-    int running = own;
-#pragma unroll
-    for (int gap = 1; gap < WARP; gap *= 2) {
-        int earlier = __shfl_up_sync(ALL_LANES, running, gap);
-        running += lane >= gap ? earlier : 0;
-    }
+    const int running = running_sum_over_lanes(own);
     if (lane == WARP - 1)
         warp_sums[warp] = running;
     __syncthreads();
