@@ -130,7 +130,8 @@ TEST(with_no_room_for_a_copy_it_waits_and_other_readers_get_their_turns)
     rig_stop();
 }
 
-TEST(a_persisted_edit_outlasts_an_endless_reader_even_with_no_room)
+/* Of a persisted matrix. */
+static struct call *start_with_endless_reader_and_no_room(void)
 {
     rig_limits.memory = 10 * MIB;
     rig_make_state_dir();
@@ -138,6 +139,12 @@ TEST(a_persisted_edit_outlasts_an_endless_reader_even_with_no_room)
     store_matrix(persisted);
     struct call *reader = start(job(ENDLESS));
     await_run();
+    return reader;
+}
+
+TEST(a_persisted_edit_outlasts_an_endless_reader_even_with_no_room)
+{
+    struct call *reader = start_with_endless_reader_and_no_room();
     succeed("store E = put(E, 3, -1)");
     struct call *later = start(job("E[3, 0] + E[4, 0]"));
     cancel(reader);
@@ -234,12 +241,7 @@ static enum stage stage_of(const struct call *call)
 /* The reader keeps the rows from being replaced. */
 TEST_EACH(an_input_that_changes_on_the_way_is_read_once, 2)
 {
-    rig_limits.memory = 10 * MIB;
-    rig_make_state_dir();
-    rig_start();
-    store_matrix(persisted);
-    struct call *reader = start(job(ENDLESS));
-    await_run();
+    struct call *reader = start_with_endless_reader_and_no_room();
     struct call *writer = _i ? job_with_index("store E = put(E, ids, 7)", "ids", 9)
                              : job_with("store E = put(E, 9, row)", "row", 256, 7);
     writer->input.array.pinned = true;
