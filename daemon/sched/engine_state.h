@@ -2,9 +2,11 @@
  *
  *     engine.c                   the thread, and its tick
  *     job.c                      moves jobs through their stages
- *     stages/                    run, batch, grant, plan, order, recall, bind, reserve, download, persist,
- * commit restore.c, user.c          who has which names slots.c, copy.c, backfill.c, describe.c, expiry.c,
- * disk.c, plan_cache.c and the rest: what stages lean on */
+ *     stages/                    run, batch, grant, plan, order, recall, bind, reserve, download,
+ *                                persist, commit
+ *     restore.c, user.c          who has which names
+ *     slots.c, copy.c, backfill.c, describe.c, expiry.c, disk.c, plan_cache.c and the rest
+ *                                what stages lean on */
 #ifndef SCHED_ENGINE_STATE_H
 #define SCHED_ENGINE_STATE_H
 

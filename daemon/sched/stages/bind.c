@@ -94,6 +94,7 @@ static hm_status shape_reply(struct job *job)
         return fail_no_memory(job_error(job));
     for (; reply->n_outputs < n_outputs; reply->n_outputs++) {
         struct array *output = &reply->outputs[reply->n_outputs];
+        /* Every job comes here, so the form is not cleared only to be set. */
         memset((char *)output + sizeof output->form, 0, sizeof *output - sizeof output->form);
         output->form = plan ? plan->outputs[reply->n_outputs].form : job->bindings->value.form;
         if (plan && plan->length_unit)

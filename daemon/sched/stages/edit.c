@@ -144,8 +144,8 @@ enum stage stage_fetch(struct engine *engine, struct job *job)
     return copies_run(engine, job);
 }
 
-/* ---- Copies within the device, one at a time for each name. The job's stage runs again once all have ended.
- * ---- */
+/* ---- Copies within the device ----
+ * One at a time for each name. The job's stage runs again once all have ended. */
 
 static void end_copy(struct engine *engine, struct engine_task *engine_task)
 {
